@@ -1,0 +1,13 @@
+"""The names and bounds of protocol version 1 that the schema cannot state."""
+
+SERVICE = "rngbench.policy.v1.Policy"
+SOCKET_VARIABLE = "RNGBENCH_SOCKET"
+SOCKET_PATH = "/run/rngbench/policy.sock"
+
+MAX_TEXT_BYTES = 16 * 1024
+MAX_REASONING_BYTES = 128 * 1024
+MAX_FINISH_REASON_BYTES = 64
+MAX_REPLY_BYTES = MAX_TEXT_BYTES + MAX_REASONING_BYTES + 1024
+# A resumed game sends its whole dialogue in one Turn.
+MAX_TURN_BYTES = 256 * 1024 * 1024
+MAX_STREAMS = 240

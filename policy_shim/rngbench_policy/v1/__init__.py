@@ -1,0 +1,1 @@
+"""Version 1 of the wire schema, generated from proto/ by `make generated`."""
