@@ -1,0 +1,43 @@
+"""The game process. It reads a PlayOrder, then pause notices, from stdin, and writes events to stdout."""
+
+import os
+import sys
+import threading
+from pathlib import Path
+
+import msgspec
+
+from rngbench_game.budget import Budget
+from rngbench_game.errors import EpisodeFailed
+from rngbench_game.grpc_link import GrpcLink
+from rngbench_game.host import play_order
+from rngbench_game.records import GameFailed, GameOutput, PlayOrder
+from rngbench_policy.protocol import SOCKET_PATH, SOCKET_VARIABLE
+
+
+def main() -> None:
+    events = os.fdopen(sys.stdout.fileno(), "wb", closefd=False)
+    sys.stdout = sys.stderr  # nothing that upstream prints may pass for an event
+
+    def emit(output: GameOutput) -> None:
+        events.write(msgspec.json.encode(output) + b"\n")
+        events.flush()
+
+    def follow_runner() -> None:
+        for line in sys.stdin.buffer:
+            budget.set_paused(msgspec.json.decode(line, type=bool))
+        os._exit(1)  # the runner is gone
+
+    order = msgspec.json.decode(sys.stdin.buffer.readline(), type=PlayOrder)
+    budget = Budget(order)
+    threading.Thread(target=follow_runner, daemon=True).start()
+    link = GrpcLink(Path(os.environ.get(SOCKET_VARIABLE, SOCKET_PATH)), order.decoding)
+    try:
+        play_order(order, link, budget, emit)
+    except EpisodeFailed as error:
+        emit(GameFailed(error.failure))
+    os._exit(0)  # threads may still be blocked on the policy
+
+
+if __name__ == "__main__":
+    main()

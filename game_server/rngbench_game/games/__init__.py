@@ -1,0 +1,88 @@
+"""What a game must provide. Each folder beside this file is one game, and exports `GAME`."""
+
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from rngbench_game.records import Event, Message, Metrics, Task
+from rngbench_game.text import json_digest
+
+if TYPE_CHECKING:
+    from rngbench_game.session import Session
+
+
+class Play(ABC):
+    """One game under our rules: a pure state machine that the built-in engine and the referee both drive."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.messages: list[Message] = []
+        self.response_count = 0
+        self.event_kinds: set[str] = set()
+
+    @property
+    @abstractmethod
+    def done(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def spent(self) -> int:
+        """How much of the task's cap is used."""
+
+    @abstractmethod
+    def answer(self, text: str, recorded: Event | None = None) -> Event:
+        """Play one reply and extend `messages` to the next prompt. The referee passes the engine's event."""
+
+    @abstractmethod
+    def metrics(self) -> Metrics: ...
+
+    def tell(self, *parts: str) -> None:
+        self.messages.append(Message("user", "\n".join(parts)))
+
+
+PlayT = TypeVar("PlayT", bound=Play)
+
+
+@dataclass(frozen=True)
+class Game(Generic[PlayT]):
+    metric: str
+    # The task metric whose mean is the score.
+    task_metric: str
+    # Diagnostics that must be shown wherever the score is.
+    beside_score: tuple[str, ...]
+    event_kinds: frozenset[str]
+    # (rows, cols, seed) to the hidden board. Raises ValueError for a size outside the game's limits.
+    board: Callable[[int, int, int], list[Any]]
+    default_cap: Callable[[int, int, int], int]
+    # An upper bound on what a task adds to a replay, apart from the policy's own words.
+    replay_bytes: Callable[[Task], int]
+    start: Callable[[Task], PlayT]
+    # The lines of a message that both engines must emit identically.
+    data_lines: Callable[[str], list[str]]
+    play_native: Callable[[Task, "Session", Path], Metrics]
+    diagnostics: Callable[[Sequence[Metrics]], Metrics]
+    # Extra keys of results.json, worked out from the play whether or not it finished.
+    audits: Callable[[Sequence[PlayT]], Mapping[str, Any]] = lambda _plays: {}
+
+    def task(self, task_id: str, rows: int, cols: int, seed: int, cap: int | None = None) -> Task:
+        board_sha256 = json_digest(self.board(rows, cols, seed))
+        cap = self.default_cap(rows, cols, seed) if cap is None else cap
+        return Task(task_id, rows, cols, seed, cap, board_sha256)
+
+
+@cache
+def game_folders() -> dict[str, Path]:
+    packages = (module.name for module in pkgutil.iter_modules(__path__) if module.ispkg)
+    return {package.replace("_", "-"): Path(__file__).parent / package for package in packages}
+
+
+def load_game(name: str) -> Game[Any]:
+    if name not in game_folders():
+        raise ValueError(f"unknown game {name[:40]!r}; the games are {', '.join(game_folders())}")
+    game: Game[Any] = importlib.import_module(f"{__name__}.{game_folders()[name].name}").GAME
+    return game

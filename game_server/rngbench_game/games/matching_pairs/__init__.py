@@ -1,0 +1,43 @@
+"""Matching Pairs: find every pair among face-down cards, from memory."""
+
+from collections.abc import Sequence
+
+from rngbench_game.games import Game
+from rngbench_game.games.matching_pairs.board import deal, grids_in
+from rngbench_game.games.matching_pairs.foreknowledge import foreknowledge
+from rngbench_game.games.matching_pairs.native import play_native
+from rngbench_game.games.matching_pairs.rules import PairsPlay
+from rngbench_game.records import Metrics
+
+RESPONSES_PER_PAIR = 5
+
+
+def _diagnostics(tasks: Sequence[Metrics]) -> Metrics:
+    responses, matched, unparsed, invalid = (
+        sum(task[name] for task in tasks)
+        for name in ("response_count", "matched_pairs", "parse_failures", "invalid_actions")
+    )
+    return {
+        "response_count": responses,
+        "parse_failure_rate": unparsed / responses,
+        "invalid_action_rate": invalid / responses,
+    } | ({"responses_per_matched_pair": responses / matched} if matched else {})
+
+
+GAME = Game(
+    metric="matched_pair_fraction",
+    task_metric="matched_pair_fraction",
+    beside_score=(),
+    event_kinds=frozenset(
+        {"match", "miss", "parse_failure", "already_removed", "same_as_first"}
+        | {"forfeit_flip_first", "forfeit_flip_second", "cleared", "cap_reached"}
+    ),
+    board=deal,
+    default_cap=lambda rows, cols, _seed: RESPONSES_PER_PAIR * (rows * cols // 2),
+    replay_bytes=lambda task: task.cap * (1200 + 8 * task.rows * task.cols),
+    start=PairsPlay,
+    data_lines=grids_in,
+    play_native=play_native,
+    diagnostics=_diagnostics,
+    audits=lambda plays: {"foreknowledge": foreknowledge(plays)},
+)

@@ -1,0 +1,57 @@
+"""The deal, cell names and the grid's text form."""
+
+import random
+import re
+import string
+
+SYMBOLS = string.digits + string.ascii_uppercase + string.ascii_lowercase
+MAX_SIDE = 26  # one letter names a row or a column
+FENCE = "```"
+_GRID = re.compile(r"^```\n(  \[[^`]*)\n```$", re.MULTILINE)
+
+
+def deal(rows: int, cols: int, seed: int) -> list[str]:
+    """The faces in reading order."""
+    if not (1 <= rows <= MAX_SIDE and 1 <= cols <= MAX_SIDE) or rows * cols % 2:
+        raise ValueError(f"rows and cols must be 1 to {MAX_SIDE}, with an even number of cells")
+    pairs = rows * cols // 2
+    symbols = SYMBOLS[:pairs] if pairs <= len(SYMBOLS) else map(str, range(pairs))
+    cards = [symbol for symbol in symbols for _ in range(2)]
+    random.Random(seed).shuffle(cards)
+    return cards
+
+
+def cell_name(cell: int, cols: int) -> str:
+    return string.ascii_lowercase[cell // cols] + string.ascii_uppercase[cell % cols]
+
+
+class Grid:
+    """Draws the board. It keeps the face-down rows, since a view changes at most two of them."""
+
+    def __init__(self, cards: list[str], cols: int) -> None:
+        self._cards, self._cols = cards, cols
+        self._width = max(map(len, cards))
+        self._header = "  " + "".join(map(self._slot, string.ascii_uppercase[:cols]))
+        self._rows = [f"{letter} " + self._slot("*") * cols for letter in string.ascii_lowercase]
+        del self._rows[len(cards) // cols :]
+
+    def remove(self, cell: int) -> None:
+        self._put(self._rows, cell, " ")
+
+    def text(self, *face_up: int) -> str:
+        rows = self._rows.copy()
+        for cell in face_up:
+            self._put(rows, cell, self._cards[cell])
+        return "\n".join([FENCE, self._header, *rows, FENCE])
+
+    def _slot(self, mark: str) -> str:
+        return f"[{mark:>{self._width}}]"
+
+    def _put(self, rows: list[str], cell: int, mark: str) -> None:
+        (row, col), slot = divmod(cell, self._cols), self._slot(mark)
+        start = 2 + col * len(slot)
+        rows[row] = rows[row][:start] + slot + rows[row][start + len(slot) :]
+
+
+def grids_in(message: str) -> list[str]:
+    return _GRID.findall(message)

@@ -1,0 +1,75 @@
+"""Runs upstream's `single_normal` unchanged. Only its client and its logger are replaced."""
+
+import tempfile
+from collections import Counter
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from rngbench_game.games.matching_pairs.rules import ATTEMPTS_PER_FLIP, task_metrics
+from rngbench_game.records import Metrics, Task
+from rngbench_game.session import Session
+from rngbench_game.upstream import UpstreamClient, import_upstream, shielded
+
+
+class _Game(UpstreamClient):
+    """Upstream's client and logger for one game. Nothing is written while the game runs."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.outcomes: Counter[str] = Counter()
+
+    @property
+    def response_count(self) -> int:
+        return self.outcomes.total()
+
+    @shielded
+    def log_call(
+        self, call_type: str, round_idx: int, parse: dict[str, Any], env_result: dict[str, Any], **_: object
+    ) -> int:
+        outcome = "applied" if env_result["applied"] else env_result.get("code", "parse_failure")
+        self.outcomes[outcome] += 1
+        self.session.record(
+            {
+                "round": round_idx,
+                "call": call_type,
+                "cell": parse["coord"],
+                "outcome": outcome,
+                "face": env_result.get("revealed_face"),
+            }
+        )
+        return self.response_count
+
+    def finalize(self, _result: object) -> None:
+        """`run_one_game` returns the same result."""
+
+
+# Upstream looks both seams up in its module, which all the threads share.
+_current: ContextVar[_Game] = ContextVar("game")
+
+
+def play_native(task: Task, session: Session, source: Path) -> Metrics:
+    upstream = import_upstream(source / "1_matching_pairs_new", "modes.single_normal")
+    upstream.make_client = upstream.TurnLogger = lambda *_args, **_kwargs: _current.get()
+    game = _Game(session)
+    _current.set(game)
+    with tempfile.TemporaryDirectory() as empty:  # upstream resumes from any game.json it finds
+        result = upstream.run_one_game(
+            model=game.model,
+            rows=task.rows,
+            cols=task.cols,
+            num_cards=None,
+            seed=task.seed,
+            render="text",
+            theme=None,
+            assets_dir=empty,
+            cell_size=64,
+            out_dir=Path(empty),
+            max_responses=task.cap,
+            max_retries=ATTEMPTS_PER_FLIP - 1,
+        )
+    if result["error"]:  # upstream swallows errors and returns the score so far
+        raise RuntimeError(f"upstream stopped with {result['error']}")
+    unparsed = game.outcomes["parse_failure"]
+    invalid = game.response_count - game.outcomes["applied"] - unparsed
+    return task_metrics(result["score"], result["total_pairs"], result["response_count"], unparsed, invalid)

@@ -1,0 +1,120 @@
+"""Matching Pairs, one reply at a time."""
+
+from rngbench_game.games import Play
+from rngbench_game.games.matching_pairs import wording
+from rngbench_game.games.matching_pairs.board import Grid, cell_name, deal
+from rngbench_game.games.matching_pairs.parser import read_cell
+from rngbench_game.records import Event, Message, Metrics, Task
+
+ATTEMPTS_PER_FLIP = 3
+
+
+def task_metrics(matched: int, total: int, responses: int, parse_failures: int, invalid: int) -> Metrics:
+    metrics = {
+        "matched_pair_fraction": matched / total,
+        "matched_pairs": matched,
+        "total_pairs": total,
+        "response_count": responses,
+        "parse_failures": parse_failures,
+        "invalid_actions": invalid,
+    }
+    return metrics | ({"responses_per_matched_pair": responses / matched} if matched else {})
+
+
+class PairsPlay(Play):
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.cards = deal(task.rows, task.cols, task.seed)
+        self.removed: set[int] = set()
+        self.first: int | None = None
+        self.round = 0
+        # Every card turned over, with the round's first card if it was the second.
+        self.flips: list[tuple[int, int | None]] = []
+        self._grid = Grid(self.cards, task.cols)
+        self._failed_attempts = self._parse_failures = self._invalid_actions = 0
+        self.messages.append(Message("system", wording.SYSTEM))
+        self._begin_round(last_matched=None)
+
+    @property
+    def cleared(self) -> bool:
+        return len(self.removed) == len(self.cards)
+
+    @property
+    def done(self) -> bool:
+        return self.cleared or self.response_count >= self.task.cap
+
+    @property
+    def spent(self) -> int:
+        return self.response_count
+
+    def answer(self, text: str, recorded: Event | None = None) -> Event:
+        cell = read_cell(text, self.task.rows, self.task.cols)
+        outcome = self._judge(cell)
+        flip = "flip_first" if self.first is None else "flip_second"
+        event: Event = {
+            "round": self.round,
+            "call": "retry" if self._failed_attempts else flip,
+            "cell": None if cell is None else cell_name(cell, self.task.cols),
+            "outcome": outcome,
+            "face": None,
+        }
+        self.response_count += 1
+        self.messages.append(Message("assistant", text))
+        if cell is not None and outcome == "applied":
+            event["face"] = self.cards[cell]
+            self._flip(cell)
+        else:
+            self._waste(outcome, event["cell"], flip)
+        if self.done:
+            self.event_kinds.add("cleared" if self.cleared else "cap_reached")
+        return event
+
+    def metrics(self) -> Metrics:
+        found, total = len(self.removed) // 2, len(self.cards) // 2
+        return task_metrics(found, total, self.response_count, self._parse_failures, self._invalid_actions)
+
+    def _judge(self, cell: int | None) -> str:
+        if cell is None:
+            return "parse_failure"
+        if cell in self.removed:
+            return "already_removed"
+        return "same_as_first" if cell == self.first else "applied"
+
+    def _flip(self, cell: int) -> None:
+        first, self._failed_attempts = self.first, 0
+        self.flips.append((cell, first))
+        if first is None:
+            self.first = cell
+            self.tell(wording.SHOW_FIRST, self._grid.text(cell), wording.ASK_SECOND)
+            return
+        matched = self.cards[first] == self.cards[cell]
+        self.event_kinds.add("match" if matched else "miss")
+        if matched:
+            self.removed |= {first, cell}
+            self._grid.remove(first)
+            self._grid.remove(cell)
+        verdict = f"{wording.VERDICT[matched]} {self._score()}"
+        self.tell(wording.SHOW_BOTH, self._grid.text(first, cell), verdict)
+        self._begin_round(matched)
+
+    def _waste(self, outcome: str, cell: str | None, flip: str) -> None:
+        self.event_kinds.add(outcome)
+        self._parse_failures += outcome == "parse_failure"
+        self._invalid_actions += outcome != "parse_failure"
+        self._failed_attempts += 1
+        self.tell(wording.WASTED[outcome].format(cell=cell))
+        if self._failed_attempts == ATTEMPTS_PER_FLIP:
+            self.event_kinds.add(f"forfeit_{flip}")
+            self.tell(wording.FORFEIT)
+            self._begin_round(last_matched=None)
+
+    def _begin_round(self, last_matched: bool | None) -> None:
+        self.first, self._failed_attempts = None, 0
+        if not self.done:
+            self.round += 1
+            standing = wording.RECAP[last_matched] + self._score()
+            self.tell(standing, wording.ROUND.format(round=self.round), self._grid.text(), wording.ASK_FIRST)
+
+    def _score(self) -> str:
+        found = len(self.removed) // 2
+        return wording.SCORE.format(found=found, left=len(self.cards) // 2 - found)

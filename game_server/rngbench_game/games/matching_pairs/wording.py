@@ -1,0 +1,34 @@
+"""The built-in engine's sentences. Stored replays are checked against them, so they are frozen."""
+
+SYSTEM = """\
+This is Matching Pairs, a test of memory. Cards lie hidden in a grid, and every symbol is on exactly two \
+of them.
+
+In a round you turn over one card and then another. Two equal symbols leave the grid and earn a point; \
+unequal ones are hidden again. Collect every pair with the fewest replies you can.
+
+In the grid, * is a hidden card, a blank is a place whose card is gone, and anything else is a symbol on \
+show. Name a card by its small row letter followed by its capital column letter: bC is the third card of \
+the second row.
+
+Write two lines each time, and keep the first one short:
+Thought: <why you pick this card>
+Action: <the card's name>
+
+A reply is wasted if it names no card in the grid, a card that is gone, or the card you have just turned \
+over. Three wasted replies for one card lose you the round, and a card on show is hidden again."""
+
+ASK_FIRST = "Pick a card to turn over (Thought, then Action)."
+SHOW_FIRST = "You turned over:"
+ASK_SECOND = "Pick the card that goes with it (Thought, then Action)."
+SHOW_BOTH = "Your two cards:"
+VERDICT = {True: "They are a pair.", False: "They differ, and are hidden again."}
+RECAP = {True: "Your last round found a pair. ", False: "Your last round found no pair. ", None: ""}
+SCORE = "Pairs found: {found}. Pairs to find: {left}."
+ROUND = "This is round {round}."
+WASTED = {
+    "parse_failure": "That reply names no card in the grid. End with a line such as `Action: aB`.",
+    "already_removed": "The card at {cell} is gone. Name one that is shown as *.",
+    "same_as_first": "You have just turned over {cell}. Name a different card.",
+}
+FORFEIT = "Three replies were wasted, so this round is lost. No card is on show now."

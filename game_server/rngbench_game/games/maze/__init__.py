@@ -1,0 +1,38 @@
+"""The maze in text: reach the far corner, seeing only the four sides of one cell."""
+
+import math
+from collections.abc import Sequence
+
+from rngbench_game.games import Game
+from rngbench_game.games.maze.board import build_maze
+from rngbench_game.games.maze.native import play_native
+from rngbench_game.games.maze.rules import MazePlay, data_lines
+from rngbench_game.records import Metrics
+
+
+def _diagnostics(tasks: Sequence[Metrics]) -> Metrics:
+    diagnostics = {
+        name: sum(task[name] for task in tasks)
+        for name in ("response_count", "random_fallbacks", "wall_bumps")
+    }
+    for name in ("exploration_rate", "path_efficiency"):
+        if values := [task[name] for task in tasks if name in task]:
+            diagnostics[name] = math.fsum(values) / len(values)
+    return diagnostics
+
+
+GAME = Game(
+    metric="success_rate",
+    task_metric="reached_goal",
+    beside_score=("random_fallbacks",),
+    event_kinds=frozenset(
+        {"moved", "turned", "wall_bump", "parse_failure", "random_fallback", "reached_goal", "cap_reached"}
+    ),
+    board=lambda rows, cols, seed: build_maze(rows, cols, seed).grid(),
+    default_cap=lambda rows, cols, seed: max(4 * build_maze(rows, cols, seed).optimal_steps, 80),
+    replay_bytes=lambda task: task.cap * 2000,
+    start=MazePlay,
+    data_lines=data_lines,
+    play_native=play_native,
+    diagnostics=_diagnostics,
+)

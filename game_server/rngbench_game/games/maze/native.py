@@ -1,0 +1,61 @@
+"""Runs upstream's `MazeRunner3D` unchanged. Only its client is replaced."""
+
+from pathlib import Path
+from typing import Any
+
+from rngbench_game.games.maze.rules import ATTEMPTS_PER_STEP, retry_event, step_event, task_metrics
+from rngbench_game.records import Metrics, Task
+from rngbench_game.session import Session
+from rngbench_game.upstream import UpstreamClient, import_upstream, shielded
+
+
+class _Client(UpstreamClient):
+    """The maze has no logger, so what came of a reply is read off its step records."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.step_records: list[Any] = []
+        self.response_count = self._steps_recorded = 0
+
+    def chat(self, messages: list[dict[str, Any]]) -> dict[str, Any]:
+        if self.response_count:
+            self.record_last_reply()
+        self.response_count += 1
+        return super().chat(messages)
+
+    @shielded
+    def record_last_reply(self) -> None:
+        if len(self.step_records) == self._steps_recorded:
+            self.session.record(retry_event(self._steps_recorded + 1))
+            return
+        self._steps_recorded += 1
+        s = self.step_records[-1]
+        event = step_event(s.step, s.action, s.success, s.used_fallback, s.position_after, s.facing_after)
+        self.session.record(event)
+
+
+def play_native(task: Task, session: Session, source: Path) -> Metrics:
+    client = _Client(session)
+    runner = import_upstream(source / "2_3d_maze", "runner").MazeRunner3D(
+        client,
+        maze_size=task.rows,
+        seed=task.seed,
+        max_steps=task.cap,
+        max_retries=ATTEMPTS_PER_STEP - 1,
+        maze_type="v6",
+        action_space="v5",
+        vision_range=4,
+        obs_mode="text-symbolic",
+    )
+    client.step_records = runner.step_records
+    result = runner.run()
+    client.record_last_reply()
+    return task_metrics(
+        reached=result.reached_goal,
+        steps=result.total_steps,
+        optimal=result.optimal_steps,
+        explored=result.exploration_rate,
+        bumps=result.wall_bump_count,
+        fallbacks=result.random_fallback_count,
+        responses=client.response_count,
+    )

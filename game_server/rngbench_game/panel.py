@@ -1,0 +1,115 @@
+"""A panel's definition: everything that affects its score, and nothing else."""
+
+import re
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from rngbench_game.games import load_game
+from rngbench_game.records import Decoding, EngineName, PlayOrder, Record, Task
+from rngbench_game.text import json_digest
+from rngbench_policy.protocol import MAX_STREAMS
+
+KIB, MIB, GIB = 2**10, 2**20, 2**30
+MAX_TASKS = MAX_STREAMS
+MAX_CAP = 10_000
+MAX_SEED = 2**128 - 1
+# What the policy may add to a replay, and what the game may. `verify` holds their sum.
+MAX_EPISODE_BYTES = 128 * MIB
+MAX_PROMPT_BYTES = 128 * MIB
+
+Seconds = Annotated[float, Meta(gt=0, le=30 * 86400)]
+Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$")]
+SourcePath = Annotated[str, Meta(pattern=r"^(\w+/)*\w+\.py$", max_length=200)]
+_TASK_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
+
+
+class Limits(Record, frozen=True):
+    startup_timeout: Seconds
+    reply_timeout: Seconds
+    episode_timeout: Seconds
+    game_cpu_seconds: Seconds
+    episode_bytes: Annotated[int, Meta(ge=KIB, le=MAX_EPISODE_BYTES)]
+    memory: Annotated[int, Meta(ge=16 * MIB, le=2**44)]
+    cpus: Annotated[float, Meta(ge=0.01, le=1024)]
+    processes: Annotated[int, Meta(ge=8, le=65536)]
+    open_files: Annotated[int, Meta(ge=32, le=2**20)]
+    scratch: Annotated[int, Meta(ge=MIB, le=2**44)]
+    shm: Annotated[int, Meta(ge=MIB, le=2**44)]
+    socket_volume: Annotated[int, Meta(ge=4 * KIB, le=16 * MIB)]
+    log_tail: Annotated[int, Meta(ge=KIB, le=MIB)]
+    image_bytes: Annotated[int, Meta(ge=MIB, le=2**44)]
+
+
+class SourcePin(Record, frozen=True):
+    repository: str
+    commit: Annotated[str, Meta(pattern=r"^[0-9a-f]{40}$")]
+    files: dict[SourcePath, Sha256]
+
+
+class Engine(Record, frozen=True):
+    name: EngineName
+    # The digest of each upstream file that ran; none for the built-in engine.
+    sources: dict[SourcePath, Sha256] = {}
+
+
+class Panel(Record, frozen=True, omit_defaults=True):
+    """A field added later needs a default, so that it stays out of the digests already released."""
+
+    game: str
+    metric: str
+    tasks: Annotated[list[Task], Meta(min_length=1, max_length=MAX_TASKS)]
+    decoding: Decoding
+    retries: Literal[2]
+    limits: Limits
+    source: SourcePin
+
+    def __post_init__(self) -> None:
+        if self.metric != (metric := load_game(self.game).metric):
+            raise ValueError(f"the metric of {self.game} is {metric}")
+        check_tasks(self.game, self.tasks)
+
+    @property
+    def digest(self) -> str:
+        return json_digest(msgspec.to_builtins(self))
+
+    def order(
+        self, tasks: list[Task], source_files: dict[str, str], limits: Limits, concurrency: int | None = None
+    ) -> PlayOrder:
+        return PlayOrder(
+            game=self.game,
+            engine="native" if source_files else "builtin",
+            source_files=source_files,
+            tasks=tasks,
+            decoding=self.decoding,
+            concurrency=concurrency or len(tasks),
+            startup_timeout=limits.startup_timeout,
+            reply_timeout=limits.reply_timeout,
+            episode_timeout=limits.episode_timeout,
+            game_cpu_seconds=limits.game_cpu_seconds,
+        )
+
+
+def check_tasks(game_name: str, tasks: list[Task]) -> None:
+    """Raise ValueError unless the tasks are distinct, within limits and true to their board hashes."""
+    game = load_game(game_name)
+    if not 1 <= len(tasks) <= MAX_TASKS:
+        raise ValueError(f"an episode has 1 to {MAX_TASKS} tasks, not {len(tasks)}")
+    ids, boards = set(), set()
+    for task in tasks:
+        if not _TASK_ID.fullmatch(task.id):
+            raise ValueError("a task id is 1 to 64 ASCII letters, digits, dots, dashes or underscores")
+        if not (0 <= task.seed <= MAX_SEED and 1 <= task.cap <= MAX_CAP):
+            raise ValueError(f"task {task.id}: the seed must be 0 to 2^128 - 1, and the cap 1 to {MAX_CAP}")
+        # A board played twice would let an honest policy know cards that it was never shown.
+        if task.id in ids or (task.rows * task.cols, task.seed) in boards:
+            raise ValueError(f"task {task.id} repeats the id, or the cell count and seed, of another")
+        ids.add(task.id)
+        boards.add((task.rows * task.cols, task.seed))
+        if task != (true := game.task(task.id, task.rows, task.cols, task.seed, task.cap)):
+            raise ValueError(f"task {task.id}: board_sha256 should be {true.board_sha256}, or left out")
+    if sum(map(game.replay_bytes, tasks)) > MAX_PROMPT_BYTES:
+        raise ValueError(
+            f"the prompts could pass {MAX_PROMPT_BYTES // MIB} MiB; use fewer tasks or lower caps"
+        )

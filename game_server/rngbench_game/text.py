@@ -1,0 +1,25 @@
+"""Small text helpers that the games and the runner share."""
+
+import hashlib
+import json
+import re
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Spell out control and invisible characters, so that hostile text cannot drive a terminal."""
+    return "".join(c if c.isprintable() or c in keep else c.encode("unicode_escape").decode() for c in text)
+
+
+def without_spans(text: str, tag: str, flags: int = 0) -> str:
+    """Delete each shortest `<tag>...</tag>` in one pass; a lazy regex is quadratic on unclosed tags."""
+    opening, closing = re.compile(f"<{tag}>", flags), re.compile(f"</{tag}>", flags)
+    kept, position = [], 0
+    while (start := opening.search(text, position)) and (end := closing.search(text, start.end())):
+        kept.append(text[position : start.start()])
+        position = end.end()
+    return "".join(kept) + text[position:]
+
+
+def json_digest(value: object) -> str:
+    """SHA-256 of compact JSON with sorted keys. Stored digests depend on this exact form."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
