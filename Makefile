@@ -1,0 +1,69 @@
+# `make eval` and `make test` set up all that they need. Python 3.11 or later must be installed.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+SYNC := $(UV) sync --quiet --locked --inexact --compile-bytecode --python $(PYTHON)
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Values reach the command through the environment, so no shell reads them as code.
+export POLICY_IMAGE PANEL OUT MODEL BASE_URL BASE_IMAGE
+flag = $(if $($(2)),--$(1) "$$$(2)")
+COMMON = $(call flag,image,POLICY_IMAGE) $(call flag,panel,PANEL) $(call flag,out,OUT)
+
+.PHONY: eval qualify build install test test-slow test-model lint bench soak generated
+
+eval: install
+	@$(BIN)/rngbench eval $(COMMON) $(call flag,model,MODEL) $(call flag,base-url,BASE_URL) $(ARGS)
+
+qualify: install
+	@$(BIN)/rngbench qualify $(COMMON) $(ARGS)
+
+build: install
+	@$(BIN)/rngbench build
+
+install: .venv/.installed
+
+test: .venv/.developer
+	$(PYTEST) -m "not slow and not real_model" $(ARGS)
+
+test-slow: .venv/.developer
+	$(PYTEST) -m "slow and not real_model" $(ARGS)
+
+test-model: .venv/.developer
+	$(BIN)/pytest -m real_model $(ARGS)
+
+lint: .venv/.developer
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.developer
+	$(BIN)/python -m benchmarks.bench $(ARGS)
+
+soak: .venv/.developer
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+# Run after changing proto/, uv.lock or the fleet's format. The stubs come from the oldest
+# generator that we support, so that they load under every later protobuf.
+generated: .venv/.developer
+	$(UV) tool run --quiet --python 3.11 --from grpcio-tools==1.49.1 --with 'setuptools<80' \
+		python -W ignore -m grpc_tools.protoc -Iproto --python_out=policy_shim --pyi_out=policy_shim \
+		proto/rngbench_policy/v1/policy.proto
+	for group in policy-image game-image; do \
+		$(UV) export --quiet --locked --only-group $$group --no-header --no-annotate \
+			--output-file runner/rngbench_runner/sandbox/images/$$group.txt; \
+	done
+	$(BIN)/rngbench fleet --schema > fleet.schema.json
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet 'uv>=0.13,<0.14'
+
+.venv/.installed: pyproject.toml uv.lock | $(UV)
+	$(SYNC) --no-dev
+	@touch $@
+
+.venv/.developer: pyproject.toml uv.lock | $(UV)
+	$(SYNC) --all-extras
+	@touch $@ .venv/.installed

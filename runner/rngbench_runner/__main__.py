@@ -1,0 +1,3 @@
+from rngbench_runner.cli import main
+
+main()

@@ -1,0 +1,60 @@
+"""The `rngbench` command. Each command's module is imported only when it is needed."""
+
+import pkgutil
+import signal
+import sys
+
+import typer
+
+from rngbench_game.errors import RngbenchError
+from rngbench_game.text import printable
+
+# A name to a function, or to a typer.Typer of subcommands.
+COMMANDS = {
+    "eval": "evaluate:evaluate",
+    "verify": "verify:verify",
+    "fleet": "fleet:fleet",
+    "build": "host:build",
+    "clean": "host:clean",
+    "key": "secrets:key",
+    "secret": "secrets:secret",
+}
+
+
+def make_app(names: list[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def rngbench() -> None:
+        """Score policies on RNG-Bench, and seal replays that anyone can verify.
+
+        Exit codes: 0 done, 1 the policy or a verification failed, 2 usage, 3 game or infrastructure.
+        """
+
+    for name in names:
+        command = pkgutil.resolve_name(f"{__name__}.{COMMANDS[name]}")
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main() -> None:
+    # Both unwind like Ctrl-C, so that containers are removed.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:  # nohup ignores SIGHUP
+            signal.signal(number, signal.default_int_handler)
+    asked_for = [name for name in sys.argv[1:2] if name in COMMANDS]
+    try:
+        make_app(asked_for or list(COMMANDS))(prog_name="rngbench")
+    except RngbenchError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        _fail(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.", 3)
+
+
+def _fail(message: str, exit_code: int) -> None:
+    print("Error:", printable(message, keep="\n"), file=sys.stderr)
+    sys.exit(exit_code)

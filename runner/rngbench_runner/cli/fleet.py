@@ -1,0 +1,56 @@
+"""`rngbench fleet`."""
+
+from typing import Annotated
+
+import msgspec
+import typer
+
+from rngbench_game.games import load_game
+from rngbench_runner.cli import options
+from rngbench_runner.cli.report import listing, print_table, say
+from rngbench_runner.files import json_text
+from rngbench_runner.fleet import PanelEntry, fleet_schema, load_fleet, panel_label
+
+
+def fleet(
+    panel: Annotated[str | None, typer.Option(help="Only this panel.")] = None,
+    fleet: options.Fleet = None,
+    schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema of a fleet file.")] = False,
+) -> None:
+    """Validate the fleet, and show each panel: its digest, tasks, limits and reference roster."""
+    if schema:
+        print(json_text(fleet_schema()), end="")
+        return
+    loaded = load_fleet(fleet)
+    for entry in [loaded.panel(panel)] if panel else loaded.panels:
+        _print_panel(entry)
+
+
+def _print_panel(entry: PanelEntry) -> None:
+    panel = entry.definition()
+    label = panel_label(panel.digest)
+    say(f"== {entry.name}" + ("" if label == entry.name else f" (results call it {label})"))
+    for line in filter(None, [entry.description, entry.attribution, *entry.notes]):
+        say(line)
+    say(f"Digest: {panel.digest}")
+    say(f"Game: {panel.game}. Score: {panel.metric}.")
+    say(f"Decoding: {listing(msgspec.to_builtins(panel.decoding))}")
+    say(f"Source: {panel.source.repository} at {panel.source.commit}")
+    limits = msgspec.structs.asdict(panel.limits).items()
+    say(f"Limits, in seconds and bytes: {', '.join(f'{name} {value:.15g}' for name, value in limits)}")
+    say()
+    print_table(
+        ["task", "seed", "cap", "board"], ([t.id, t.seed, t.cap, t.board_sha256[:16]] for t in panel.tasks)
+    )
+    say()
+    shown = ["response_count", *load_game(panel.game).beside_score]
+    rows = (
+        [
+            r.name,
+            r.description,
+            *([r.expected.score, *map(r.expected.diagnostics.get, shown)] if r.expected else []),
+        ]
+        for r in entry.references()
+    )
+    print_table(["reference", "", "score", *shown], rows, text_columns=2)
+    say()

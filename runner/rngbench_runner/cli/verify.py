@@ -1,0 +1,69 @@
+"""`rngbench verify`."""
+
+import pkgutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from rngbench_game.errors import UsageError, VerificationError
+from rngbench_runner.cli import options
+from rngbench_runner.cli.report import print_summary, say
+from rngbench_runner.sealing.envelope import SEAL, open_seal
+from rngbench_runner.sealing.keys import key_id, trusted_key
+from rngbench_runner.sealing.run import RUN_TYPE, check_holdout, unsigned_results, verify_run
+from rngbench_runner.secret import read_secret
+
+# By the seal's type: a function of (folder, key, secret, commitment) that verifies and prints.
+VERIFIERS = {
+    RUN_TYPE: "verify:verify_and_print_run",
+}
+
+
+def verify(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run, a qualification or a leaderboard.")],
+    key: options.Key = None,
+    secret_file: Annotated[
+        Path | None, typer.Option(help="A revealed secret: check the seeds by it.")
+    ] = None,
+    commitment: Annotated[str | None, typer.Option(help="The commitment published before play.")] = None,
+    unsigned: Annotated[
+        bool, typer.Option("--unsigned", help="Only re-score a replay that has no seal, such as Coworld's.")
+    ] = False,
+) -> None:
+    """Check a seal, and replay every reply through the rules. Needs neither Docker nor upstream."""
+    if not folder.exists():
+        raise UsageError(f"There is nothing at {folder}. Check the path.")
+    if unsigned:
+        if key or secret_file or commitment:
+            raise UsageError("--unsigned checks no key, secret or commitment. Drop one or the other.")
+        print_summary(unsigned_results(folder))
+        say("The replay follows the rules. It is unsigned: nothing shows who played it, or how.")
+        return
+    if not (folder / SEAL).exists():
+        raise VerificationError(f"{folder} has no {SEAL}. To re-score a bare replay, use --unsigned.")
+    trusted, secret = trusted_key(key), secret_file and read_secret(secret_file)
+    statement = open_seal(folder, trusted)
+    if (verifier := VERIFIERS.get(statement.predicate_type)) is None:
+        raise VerificationError(f"The seal's type {statement.predicate_type!r:.80} needs a newer rngbench.")
+    pkgutil.resolve_name(f"{__package__}.{verifier}")(folder, trusted, secret, commitment)
+    sealed = {SEAL} | {subject.name.partition("/")[0] for subject in statement.subject}
+    if others := sorted({path.name for path in folder.iterdir()} - sealed):
+        say(f"Not covered by the seal: {', '.join(others)}")
+    say(f"Verified with the key {key_id(trusted)[:16]}.")
+
+
+def verify_and_print_run(
+    folder: Path, key: Ed25519PublicKey, secret: str | None, commitment: str | None
+) -> None:
+    run = verify_run(folder, key)
+    check_holdout(run.referee.setup, secret, commitment)
+    print_summary(run.results)
+    if run.facts.holdout:
+        seeds = "The seeds come from the secret." if secret else "Check the seeds with --secret-file."
+        say(f"Commitment {run.facts.holdout.commitment}. {seeds}")
+    if run.facts.limits != run.facts.panel.limits:
+        say("The run had other limits than the panel's defaults; the seal lists them.")
+    if run.facts.resumed or len(run.facts.attempts) > 1:
+        say(f"Attempts, each continuing the last: {', '.join(a.outcome for a in run.facts.attempts)}.")

@@ -1,0 +1,58 @@
+"""Reading files that people supply, and writing folders that appear whole."""
+
+import json
+import os
+import secrets
+import time
+from pathlib import Path
+
+import msgspec
+
+from rngbench_game.errors import UsageError
+
+
+def read_typed_file(path: Path, what: str, limit: int = 2**20) -> str:
+    """UTF-8, with or without a byte-order mark, and with any line endings."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
+    except UnicodeError:
+        raise UsageError(f"The {what} {path} is not UTF-8. Save it as UTF-8.") from None
+    if len(text) > limit:
+        raise UsageError(f"The {what} {path} is over the limit of {limit} characters.")
+    return text
+
+
+def json_text(value: object) -> str:
+    return json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False) + "\n"
+
+
+def write_json(path: Path, value: object) -> None:
+    path.write_text(json_text(value), encoding="utf-8")
+
+
+def default_out(label: str) -> Path:
+    return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{label}-{secrets.token_hex(2)}")
+
+
+def require_free(out: Path) -> None:
+    if out.is_symlink() or (out.exists() and (not out.is_dir() or any(out.iterdir()))):
+        raise UsageError(f"{out} exists, and nothing is ever overwritten. Choose another --out.")
+
+
+def publish(draft: Path, out: Path) -> None:
+    """Move a finished folder into place, once all of it is on the disk."""
+    for path in [*draft.rglob("*"), draft]:
+        _sync(path)
+    draft.rename(out)  # fails, and replaces nothing, if `out` holds anything
+    _sync(out.parent)
+
+
+def _sync(path: Path) -> None:
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)

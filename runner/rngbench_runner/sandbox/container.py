@@ -1,0 +1,46 @@
+"""One container, created from explicit settings and checked before it starts."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from docker.utils.socket import frames_iter
+
+from rngbench_game.errors import failed
+from rngbench_runner.sandbox.engine import api, engine_errors
+from rngbench_runner.sandbox.process import Process, State
+from rngbench_runner.sandbox.settings import Config, read_back
+
+
+class Container(Process):
+    def __init__(self, config: Config, name: str, log_limit: int) -> None:
+        super().__init__(log_limit)
+        created = api().create_container_from_config(config, name)
+        self.id: str = created["Id"]
+        if created.get("Warnings"):
+            raise failed("sandbox_refused", f"The engine warned: {' '.join(created['Warnings'])}")
+        image_env = api().inspect_image(config["Image"])["Config"].get("Env")
+        self.enforced = read_back(config, api().inspect_container(self.id), image_env)
+        streams = {"stdin": int("OpenStdin" in config), "stdout": 1, "stderr": 1, "stream": 1}
+        self._stream: Any = api().attach_socket(self.id, streams)
+        # Over a Unix socket or plain TCP, docker-py hands back a read-only wrapper.
+        self._socket = getattr(self._stream, "_sock", self._stream)
+
+    def start(self) -> None:
+        api().start(self.id)
+
+    def detach(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _frames(self) -> Iterator[tuple[int, bytes]]:
+        yield from frames_iter(self._stream, tty=False)  # type: ignore[no-untyped-call]
+
+    def _write(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def _state(self) -> State:
+        with engine_errors():
+            state = api().inspect_container(self.id)["State"]
+        return State(None if state["Running"] else state["ExitCode"], state["OOMKilled"])

@@ -1,0 +1,100 @@
+"""Starts the game, the policy and, for a model, the relay, each in its own confined container."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import docker.errors
+
+from rngbench_game.errors import EpisodeFailed, failed
+from rngbench_game.games import game_folders
+from rngbench_runner.episode.job import Job
+from rngbench_runner.sandbox import settings
+from rngbench_runner.sandbox.container import Container
+from rngbench_runner.sandbox.engine import engine_errors
+from rngbench_runner.sandbox.images.build import Images, ensure_images
+from rngbench_runner.sandbox.lease import Lease, remove_dead_runs
+from rngbench_runner.sandbox.process import Stage, model_env
+
+RELAY_PORT = 18434
+# Start errors that are about the host's runtime, devices or disk, whatever the image.
+_HOST_TROUBLE = re.compile(
+    r"device driver|nvidia|no space left|cannot allocate|cgroup|shim.*(closed|exit)", re.I
+)
+
+
+@contextmanager
+def docker_stage(job: Job) -> Iterator[Stage]:
+    settings.check_engine()
+    images = ensure_images()
+    with suppress(EpisodeFailed):  # another run may be removing the same leftovers
+        remove_dead_runs()
+    with Lease() as lease:
+        with engine_errors():
+            stage = _start(job, images, lease)
+        yield stage
+
+
+def _start(job: Job, images: Images, lease: Lease) -> Stage:
+    volume = lease.socket_volume(job.limits)
+    policy_image = job.submission.image_id or images.roster
+    with ThreadPoolExecutor(1) as pool:
+        starting_game = pool.submit(_start_game, job, images.game, volume, lease)
+        relay = _start_relay(job, images.policy_base, lease)
+        policy = lease.container(
+            "policy", _policy_config(job, policy_image, volume, relay), job.limits.log_tail
+        )
+        try:
+            policy.start()
+        except docker.errors.APIError as error:
+            starting_game.result()  # if the game could not start either, the image is not the cause
+            if _HOST_TROUBLE.search(reason := str(error.explanation)):
+                raise
+            raise failed("start_failed", f"The image could not be started: {reason}") from None
+        game = starting_game.result()
+    containers = {"game": game, "policy": policy, "relay": relay}
+    return Stage(
+        game,
+        policy,
+        relay,
+        images={"game": images.game, "policy": policy_image}
+        | ({"relay": images.policy_base} if relay else {}),
+        enforced={role: container.enforced for role, container in containers.items() if container},
+    )
+
+
+def _start_game(job: Job, image: str, volume: str, lease: Lease) -> Container:
+    config = settings.confined(image, settings.trusted_limits(job.limits))
+    config = settings.with_stdin(settings.with_socket(config, volume, read_only=True))
+    game = lease.container("game", config, job.limits.log_tail)
+    game.start()
+    return game
+
+
+def _start_relay(job: Job, image: str, lease: Lease) -> Container | None:
+    if job.model is None:
+        return None
+    arguments = [str(RELAY_PORT), str(job.model.settings.max_request_bytes)]
+    config = settings.with_stdin(settings.confined(image, settings.trusted_limits(job.limits), arguments))
+    config["Entrypoint"] = ["python3", "-m", "rngbench_policy.relay"]
+    relay = lease.container("relay", config, job.limits.log_tail)
+    relay.start()
+    relay.first_line()
+    return relay
+
+
+def _policy_config(job: Job, image: str, volume: str, relay: Container | None) -> settings.Config:
+    target = job.submission.target
+    config = settings.confined(image, job.limits, [target] if target else None)
+    config = settings.with_surroundings(
+        settings.with_socket(config, volume, read_only=False), job.surroundings
+    )
+    if target:
+        config["WorkingDir"] = f"/policy/{game_folders()[job.setup.panel.game].name}"
+    if relay is not None and job.model is not None:
+        # The relay's namespace has only a loopback, so the policy still has no network.
+        config["HostConfig"]["NetworkMode"] = f"container:{relay.id}"
+        del config["Hostname"]
+        config = settings.with_env(config, model_env(RELAY_PORT, job.model.settings.name))
+    return config

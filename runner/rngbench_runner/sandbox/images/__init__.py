@@ -1,0 +1,1 @@
+"""Our own images, and the submitted ones."""

@@ -1,0 +1,21 @@
+"""The shim, for a policy with no container: it dies with the runner, however the runner dies."""
+
+import os
+import shutil
+import signal
+import threading
+from pathlib import Path
+
+from rngbench_policy.__main__ import main
+from rngbench_policy.protocol import SOCKET_VARIABLE
+
+
+def _die_with_runner() -> None:
+    os.read(0, 1)
+    shutil.rmtree(Path(os.environ[SOCKET_VARIABLE]).parent, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_die_with_runner, daemon=True).start()
+    main()

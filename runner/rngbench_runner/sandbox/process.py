@@ -1,0 +1,131 @@
+"""A running game, policy or relay, whether in a container or not."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+
+from rngbench_game.errors import failed
+from rngbench_game.panel import MIB
+from rngbench_game.text import printable
+
+STDOUT, STDERR = 1, 2
+# Output is read no faster than this, so a policy that floods it only slows itself.
+LOG_BYTES_PER_SECOND = 32 * MIB
+
+
+class LogTail:
+    """The last bytes that a process printed. Nothing else of its output is kept anywhere."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._total, self._tail = limit, 0, bytearray()
+
+    def add(self, data: bytes) -> None:
+        self._total += len(data)
+        self._tail += data
+        del self._tail[: -self._limit]
+
+    def text(self) -> str:
+        safe = printable(bytes(self._tail).decode(errors="replace"), keep="\n\t").encode()
+        is_cut = max(self._total, len(safe)) > self._limit
+        mark = f"[cut: this is the end of {self._total} bytes of output]\n" if is_cut else ""
+        return mark + safe[-self._limit :].decode(errors="ignore")
+
+
+class State(NamedTuple):
+    exit_code: int | None
+    out_of_memory: bool = False
+
+
+class Process(ABC):
+    def __init__(self, log_limit: int) -> None:
+        self.log = LogTail(log_limit)
+        self._sending = threading.Lock()
+        self._output_ended = threading.Event()
+        self._lines = self._read_lines()
+
+    def send(self, message: object) -> None:
+        """Write one JSON line to stdin. A dead process is noticed by whoever follows it, not here."""
+        with self._sending, suppress(OSError, ValueError):
+            self._write(msgspec.json.encode(message) + b"\n")
+
+    def first_line(self, seconds: float = 60) -> bytes:
+        lines: list[bytes] = []
+        reader = threading.Thread(target=lambda: lines.append(next(self._lines, b"")), daemon=True)
+        reader.start()
+        reader.join(seconds)
+        if not any(lines):
+            raise failed("game_lost", f"A helper process did not start. {self.log.text()[-500:]}")
+        return lines[0]
+
+    def follow(self, on_line: Callable[[bytes], None] | None, on_end: Callable[[], None]) -> None:
+        """Read in a thread until the process ends. With no `on_line`, stdout is only logged, like stderr."""
+
+        def read() -> None:
+            with suppress(OSError, ValueError):
+                if on_line is None:
+                    self._log_everything()
+                else:
+                    for line in self._lines:
+                        on_line(line)
+            self._output_ended.set()
+            on_end()
+
+        threading.Thread(target=read, daemon=True).start()
+
+    def state(self, wait_seconds: float) -> State:
+        self._output_ended.wait(wait_seconds)
+        return self._state()
+
+    def _log_everything(self) -> None:
+        unpaid = 0
+        for _, data in self._frames():
+            self.log.add(data)
+            # Each frame counts as 1 KiB at least: small writes cost the host far more than their size.
+            if (unpaid := unpaid + max(len(data), 1024)) >= MIB:
+                time.sleep(unpaid / LOG_BYTES_PER_SECOND)
+                unpaid = 0
+
+    def _read_lines(self) -> Iterator[bytes]:
+        unfinished = bytearray()
+        for stream, data in self._frames():
+            if stream != STDOUT:
+                self.log.add(data)
+                continue
+            unfinished += data
+            if b"\n" in data:
+                *lines, unfinished = unfinished.split(b"\n")
+                yield from map(bytes, lines)
+
+    @abstractmethod
+    def _frames(self) -> Iterator[tuple[int, bytes]]:
+        """(STDOUT or STDERR, bytes), until the process has ended."""
+
+    @abstractmethod
+    def _write(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def _state(self) -> State: ...
+
+
+@dataclass(frozen=True)
+class Stage:
+    game: Process
+    policy: Process
+    relay: Process | None
+    images: dict[str, str]
+    # The settings that the engine reported back, for each container.
+    enforced: dict[str, Any]
+
+
+def model_env(relay_port: int, model: str) -> dict[str, str]:
+    return {
+        "OPENAI_BASE_URL": f"http://127.0.0.1:{relay_port}/v1",
+        "OPENAI_API_KEY": "unused",  # clients insist on one
+        "OPENAI_MODEL": model,
+    }

@@ -1,0 +1,1 @@
+"""Signing folders, and checking them with neither Docker nor upstream."""

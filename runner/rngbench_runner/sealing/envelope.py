@@ -1,0 +1,134 @@
+"""seal.json: an in-toto statement about a folder's files, in a DSSE envelope."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from msgspec import Meta
+
+from rngbench_game.errors import VerificationError
+from rngbench_game.panel import MIB, Sha256
+from rngbench_game.records import Record
+from rngbench_game.replay import MAX_REPLAY_BYTES
+from rngbench_runner.files import json_text, write_json
+from rngbench_runner.sealing.keys import key_id
+
+SEAL = "seal.json"
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+MAX_JSON_BYTES = 8 * MIB
+T = TypeVar("T")
+_PATH_INSIDE = re.compile(r"\w[\w .-]*(/\w[\w .-]*)*")
+
+
+class _Signature(Record, frozen=True):
+    keyid: str
+    sig: bytes
+
+
+class _Envelope(Record, frozen=True, rename="camel"):
+    payload_type: str
+    payload: bytes
+    signatures: Annotated[list[_Signature], Meta(min_length=1, max_length=1)]
+
+
+class Subject(Record, frozen=True):
+    name: str
+    digest: dict[Literal["sha256"], Sha256]
+
+
+class Statement(Record, frozen=True, rename={"type": "_type", "predicate_type": "predicateType"}):
+    type: Literal["https://in-toto.io/Statement/v1"]
+    subject: list[Subject]
+    predicate_type: str
+    predicate: dict[str, Any]
+
+    def require(self, predicate_type: str, names: Iterable[str]) -> None:
+        if self.predicate_type != predicate_type:
+            raise VerificationError(f"The seal is of type {self.predicate_type!r:.80}, not {predicate_type}.")
+        if missing := set(names) - {subject.name for subject in self.subject}:
+            raise VerificationError(f"The seal does not cover {', '.join(sorted(missing))}.")
+
+
+def write_seal(
+    folder: Path, names: Iterable[str], predicate_type: str, predicate: object, key: Ed25519PrivateKey
+) -> None:
+    subjects = [Subject(name, {"sha256": _file_digest(folder / name)}) for name in sorted(names)]
+    statement = Statement(
+        "https://in-toto.io/Statement/v1", subjects, predicate_type, msgspec.to_builtins(predicate)
+    )
+    payload = msgspec.json.encode(statement)
+    signature = _Signature(key_id(key.public_key()), key.sign(_signed_bytes(payload)))
+    write_json(folder / SEAL, _Envelope(PAYLOAD_TYPE, payload, [signature]))
+
+
+def open_seal(folder: Path, key: Ed25519PublicKey) -> Statement:
+    """Check the signature, and then the digest of every file that the seal names."""
+    stored = _inside(folder, SEAL, MAX_JSON_BYTES).read_bytes()
+    envelope = parse(stored, _Envelope, SEAL)
+    signature = envelope.signatures[0]
+    # The signature covers only the payload, so the rest has exactly one spelling.
+    if stored != json_text(envelope).encode() or envelope.payload_type != PAYLOAD_TYPE:
+        raise VerificationError(f"{SEAL} was changed after it was written.")
+    if signature.keyid != key_id(key):
+        raise VerificationError("The seal was not made with the trusted key. Give the operator's with --key.")
+    try:
+        key.verify(signature.sig, _signed_bytes(envelope.payload))
+    except InvalidSignature:
+        raise VerificationError(f"The signature in {SEAL} does not match its content.") from None
+    statement = parse(envelope.payload, Statement, "The sealed statement")
+    for subject in statement.subject:
+        if subject.digest != {"sha256": _file_digest(_inside(folder, subject.name, MAX_REPLAY_BYTES))}:
+            raise VerificationError(f"{subject.name} was changed after it was sealed.")
+    return statement
+
+
+def read_json(folder: Path, name: str, model: type[T]) -> T:
+    return parse(_inside(folder, name, MAX_JSON_BYTES).read_bytes(), model, name)
+
+
+def parse(data: bytes | dict[str, Any], model: type[T], what: str) -> T:
+    try:
+        return (
+            msgspec.json.decode(data, type=model) if isinstance(data, bytes) else msgspec.convert(data, model)
+        )
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise VerificationError(f"{what} is malformed, or needs a newer rngbench: {error!s:.300}.") from None
+
+
+def require_same(what: str, stored: dict[str, Any], recomputed: dict[str, Any]) -> None:
+    """Compares as JSON, where `true`, `1` and `1.0` all differ."""
+    encode = msgspec.json.Encoder(order="sorted").encode
+    keys = stored.keys() | recomputed.keys()
+    one_sided = stored.keys() ^ recomputed.keys()
+    if wrong := sorted(k for k in keys if k in one_sided or encode(stored[k]) != encode(recomputed[k])):
+        raise VerificationError(f"{what} differs from what the evidence gives, in: {', '.join(wrong):.200}.")
+
+
+def _inside(folder: Path, name: str, limit: int) -> Path:
+    path = folder / name
+    if len(name) > 255 or not _PATH_INSIDE.fullmatch(name) or not _resolves_to_itself(folder, name):
+        raise VerificationError(f"{name!r:.100} is a link, or a path outside the folder.")
+    if not path.is_file():
+        raise VerificationError(f"{name} is missing from {folder}.")
+    if path.stat().st_size > limit:
+        raise VerificationError(f"{name} is over the limit of {limit // MIB} MiB.")
+    return path
+
+
+def _resolves_to_itself(folder: Path, name: str) -> bool:
+    return not any((folder / step).is_symlink() for step in [Path(name), *Path(name).parents[:-1]])
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _signed_bytes(payload: bytes) -> bytes:
+    """DSSE's pre-authentication encoding."""
+    return b"DSSEv1 %d %s %d %s" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)

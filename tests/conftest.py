@@ -1,0 +1,129 @@
+import fcntl
+import os
+import tempfile
+import textwrap
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from rngbench_runner.sandbox import engine
+from rngbench_runner.sandbox.images.build import build_image, ensure_images
+from tests.support.cli import ROOT
+from tests.support.endpoint import MockEndpoint
+from tests.support.engine import leftovers
+from tests.support.needs import program, unavailable
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Only the tests that ask for the checkout get it. Workers inherit it under the second name.
+if checkout := os.environ.pop("RNGBENCH_SOURCE", None):
+    os.environ["RNGBENCH_TEST_SOURCE"] = str(Path(checkout).resolve())
+os.environ["RNGBENCH_OFFLINE"] = "1"
+for name in (
+    "OPENAI_API_KEY",
+    "BASE_IMAGE",
+    "POLICY_IMAGE",
+    "PANEL",
+    "OUT",
+    "MODEL",
+    "BASE_URL",
+    "MAKEFLAGS",
+):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_home(tmp_path_factory):
+    os.environ["RNGBENCH_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(autouse=True)
+def own_folders(session_home, tmp_path, tmp_path_factory, monkeypatch):
+    """Each test works in an empty folder, with a private folder and so a key of its own."""
+    monkeypatch.setenv("RNGBENCH_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def upstream():
+    if "RNGBENCH_TEST_SOURCE" not in os.environ:
+        pytest.skip("the native engine needs RNGBENCH_SOURCE, a checkout of upstream")
+    return Path(os.environ["RNGBENCH_TEST_SOURCE"])
+
+
+@pytest.fixture(params=["builtin", "native"])
+def source(request):
+    """Runs a test on both engines: None, then the checkout."""
+    return request.getfixturevalue("upstream") if request.param == "native" else None
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """Flags for small boards: `tiny-pairs` by default, or add `--panel tiny-maze`."""
+    return ["--fleet", ROOT / "tests/data/tiny-fleet.json"]
+
+
+@pytest.fixture(scope="session")
+def images(session_home):
+    if not engine.is_available():
+        unavailable("there is no Docker engine")
+    with Path(tempfile.gettempdir(), f"rngbench-tests-{os.getuid()}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # workers would build the same images twice
+        return ensure_images()
+
+
+@pytest.fixture
+def docker(images, own_folders):
+    """The engine's client. The test fails if it leaves anything of ours in the engine."""
+    yield engine.api()
+    assert leftovers() == []
+
+
+@pytest.fixture(scope="session")
+def policy_image(images, tmp_path_factory):
+    """Builds an image from the source of my_policy.py and further Dockerfile steps. Returns its id."""
+    built = {}
+
+    def build(code, *steps, files=None):
+        key = (code, steps, str(files))
+        if key not in built:
+            path = tmp_path_factory.mktemp("policy") / "my_policy.py"
+            path.write_text(textwrap.dedent(code))
+            context = {"my_policy.py": path, **(files or {})}
+            built[key] = build_image(
+                images.policy_base, context, ["COPY files /policy", 'CMD ["my_policy:generate"]', *steps]
+            )
+        return built[key]
+
+    yield build
+    for image in built.values():
+        with suppress(OSError):  # another worker may be using an identical one
+            engine.api().remove_image(image)
+
+
+@pytest.fixture
+def endpoint():
+    """Starts mock model servers."""
+    started = []
+
+    def start(answer):
+        started.append(MockEndpoint(answer))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.close()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """The system's Chromium, driven by playwright."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        # It resolves no name, so not even its own background requests leave the machine.
+        arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=arguments)

@@ -1,0 +1,16 @@
+"""Looks into the Docker engine."""
+
+from rngbench_runner.sandbox.engine import api
+from rngbench_runner.sandbox.lease import OWNER_LABEL, owner_id
+
+
+def our_containers(role=""):
+    """Those of the current test alone, since each test has its own private folder."""
+    found = api().containers(all=True, filters={"label": f"{OWNER_LABEL}={owner_id()}"})
+    return [container for container in found if container["Names"][0].endswith(role)]
+
+
+def leftovers():
+    ours = {"label": f"{OWNER_LABEL}={owner_id()}"}
+    others = [*(api().volumes(ours)["Volumes"] or []), *api().networks(filters=ours)]
+    return [container["Names"][0] for container in our_containers()] + [thing["Name"] for thing in others]
