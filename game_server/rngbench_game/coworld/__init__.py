@@ -1,0 +1,1 @@
+"""The game as a Softmax Coworld. docs/coworld.md describes its routes, files and frames."""
