@@ -1,0 +1,88 @@
+"""Matching Pairs for the viewer: which cards were seen, and when a seen partner was missed."""
+
+from typing import Any
+
+from rngbench_game.games.matching_pairs import roster
+from rngbench_game.games.matching_pairs.board import cell_name
+from rngbench_game.games.matching_pairs.rules import PairsPlay
+from rngbench_game.records import Event
+from rngbench_game.viewer.narrator import Frame, Labels, Narrator, Recall, Tone
+
+WASTED = {
+    "parse_failure": "No card could be read from the reply.",
+    "already_removed": "Read as {cell}, a card that is already gone.",
+    "same_as_first": "Read as {cell}, the card that is already face up.",
+}
+
+
+class PairsNarrator(Narrator[PairsPlay]):
+    labels = Labels(
+        title="Matching Pairs",
+        progress="Pairs found",
+        forgetting="it had seen the partner of the card on show, and turned over another",
+        recall="How often it found a partner that it had seen, by responses since it last turned it over",
+    )
+    perfect_memory = staticmethod(roster.perfect_memory)
+
+    def __init__(self, play: PairsPlay) -> None:
+        super().__init__(play)
+        self._last_turned: dict[int, int] = {}
+        self._names = [cell_name(cell, play.task.cols) for cell in range(len(play.cards))]
+
+    def board(self) -> dict[str, Any]:
+        return {"cols": self.play.task.cols, "faces": self.play.cards, "names": self._names}
+
+    def opening(self) -> Frame:
+        return self._frame("Every card is face down.", up=[])
+
+    def after(self, event: Event) -> Frame:
+        if event["outcome"] != "applied":
+            return self._wasted(event)
+        cell, first = self.play.flips[-1]
+        caption = f"Read as {event['cell']}, which shows {event['face']}"
+        frame = self._frame(f"{caption}.", [cell]) if first is None else self._second(caption, first, cell)
+        self._last_turned[cell] = self.play.response_count
+        return frame
+
+    def _wasted(self, event: Event) -> Frame:
+        play = self.play
+        caption = WASTED[event["outcome"]].format(cell=event["cell"])
+        if play.round != event["round"]:
+            caption += " After three wasted replies, the round is lost."
+        return self._frame(caption, [] if play.first is None else [play.first], "wasted")
+
+    def _second(self, caption: str, first: int, cell: int) -> Frame:
+        cards, names = self.play.cards, self._names
+        partner = next(other for other, face in enumerate(cards) if face == cards[first] and other != first)
+        seen_at = self._last_turned.get(partner)
+        if seen_at is not None:
+            self.recalls.append(Recall(self.play.response_count - seen_at, cell == partner))
+        if cell == partner:
+            return self._frame(f"{caption}: a pair with {names[first]}.", [first, cell], "good")
+        caption += f": no match for the {cards[first]} at {names[first]}."
+        if seen_at is None:
+            return self._frame(caption, [first, cell])
+        forgot = (
+            f"It had seen the other {cards[first]} at {names[partner]}, "
+            f"{self.recalls[-1].age} responses earlier."
+        )
+        return self._frame(caption, [first, cell], forgot=forgot, missed=partner)
+
+    def _frame(
+        self,
+        caption: str,
+        up: list[int],
+        tone: Tone = "plain",
+        forgot: str | None = None,
+        missed: int | None = None,
+    ) -> Frame:
+        removed = self.play.removed
+        # A letter a card: gone, seen or unseen.
+        marks = "".join(
+            "g" if cell in removed else "s" if cell in self._last_turned or cell in up else "u"
+            for cell in range(len(self._names))
+        )
+        return Frame({"marks": marks, "up": up, "missed": missed}, len(removed) // 2, caption, tone, forgot)
+
+
+NARRATOR = PairsNarrator

@@ -1,0 +1,115 @@
+"""The maze for the viewer: which cells were seen, and when a known dead end was walked again."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from rngbench_game.games.maze import roster
+from rngbench_game.games.maze.board import HEADINGS, START, Cell, ahead
+from rngbench_game.games.maze.rules import MazePlay
+from rngbench_game.records import Event
+from rngbench_game.viewer.narrator import Frame, Labels, Narrator, Tone
+
+COMPASS = {"N": "north", "E": "east", "S": "south", "W": "west"}
+MOST_VISITS_SHOWN = 4
+
+
+class MazeNarrator(Narrator[MazePlay]):
+    labels = Labels(
+        title="Maze",
+        progress="Distance to the goal, in cells",
+        forgetting="it walked into a dead end that it had already explored in full",
+    )
+    perfect_memory = staticmethod(roster.mapping_explorer)
+
+    def __init__(self, play: MazePlay) -> None:
+        super().__init__(play)
+        maze = play.maze
+        cells = [(row, col) for row in range(maze.size) for col in range(maze.size)]
+        self._exits = {
+            cell: [ahead(cell, way) for way in HEADINGS if maze.is_open(cell, way)] for cell in cells
+        }
+        self._distances = self._distances_from(maze.goal)
+        self._cell = START
+        self._visits = Counter([START])
+        self._last_visit = {START: 0}
+        # The known dead end that it is inside, so that going deeper is not a second lapse.
+        self._dead_end: set[Cell] = set()
+
+    def board(self) -> dict[str, Any]:
+        maze = self.play.maze
+        route = [START]
+        while route[-1] != maze.goal:
+            route.append(min(self._exits[route[-1]], key=self._distances.__getitem__))
+        walls = ["".join(way for way in HEADINGS if not maze.is_open(cell, way)) for cell in self._exits]
+        return {"size": maze.size, "walls": walls, "goal": maze.goal, "route": route}
+
+    def opening(self) -> Frame:
+        return self._frame(f"It stands at the entrance, facing {COMPASS[self.play.facing]}.")
+
+    def after(self, event: Event) -> Frame:
+        play, outcome = self.play, event["outcome"]
+        if outcome == "parse_failure":
+            return self._frame("No action could be read from the reply.", "wasted")
+        action, fallback = event["action"], event["fallback"]
+        reading = f"A third unreadable reply, so the game drew {action}" if fallback else f"Read as {action}"
+        tone: Tone = "good" if play.reached_goal else "wasted" if fallback else "plain"
+        if outcome == "wall_bump":
+            return self._frame(f"{reading}: it walked into a wall.", "wasted")
+        if outcome == "turned":
+            return self._frame(f"{reading}: it now faces {COMPASS[play.facing]}.", tone)
+        path = [self._cell, *play.maze.slide(self._cell, play.facing)]
+        lapse = self._walk(path)
+        place = "the goal" if play.reached_goal else play.cell
+        caption = f"{reading}: it went {COMPASS[play.facing]} to {place}."
+        # A move that the game drew says nothing of the policy's memory.
+        return self._frame(caption, tone, path, None if fallback else lapse)
+
+    def _walk(self, path: list[Cell]) -> str | None:
+        """Note the move. If it enters a known dead end, say so."""
+        lapse, now = None, self.play.response_count
+        if path[0] not in self._dead_end:
+            self._dead_end = self._known_dead_end(path[0], path[1])
+            if self._dead_end:
+                age = now - max(self._last_visit[cell] for cell in self._dead_end)
+                ago = "one response" if age == 1 else f"{age} responses"
+                lapse = f"It had already explored all of this dead end, and was last in it {ago} earlier."
+        self._cell = path[-1]
+        self._visits.update(path[1:])
+        self._last_visit |= dict.fromkeys(path, now)
+        return lapse
+
+    def _known_dead_end(self, junction: Cell, entrance: Cell) -> set[Cell]:
+        """All that lies beyond the entrance, if every cell of it was visited; else nothing."""
+        beyond, waiting = {junction, entrance}, [entrance]
+        while waiting:
+            if (cell := waiting.pop()) not in self._visits:
+                return set()
+            waiting += [onward for onward in self._exits[cell] if onward not in beyond]
+            beyond.update(self._exits[cell])
+        return beyond - {junction}
+
+    def _distances_from(self, origin: Cell) -> dict[Cell, int]:
+        distances, queue = {origin: 0}, [origin]
+        for cell in queue:
+            for onward in self._exits[cell]:
+                if onward not in distances:
+                    distances[onward] = distances[cell] + 1
+                    queue.append(onward)
+        return distances
+
+    def _frame(
+        self, caption: str, tone: Tone = "plain", path: Sequence[Cell] = (), forgot: str | None = None
+    ) -> Frame:
+        play = self.play
+        dead_end = self._dead_end if play.cell in self._dead_end else ()
+        # A character a cell: `x` for the known dead end that it is in, else how often it was there.
+        marks = "".join(
+            "x" if cell in dead_end else str(min(self._visits[cell], MOST_VISITS_SHOWN))
+            for cell in self._exits
+        )
+        scene = {"marks": marks, "cell": play.cell, "facing": play.facing, "path": path}
+        return Frame(scene, self._distances[play.cell], caption, tone, forgot)
+
+
+NARRATOR = MazeNarrator

@@ -1,0 +1,83 @@
+// Unpacks the episode, and wires the controls, the keys and the address to the player.
+
+async function readStory() {
+  const packed = Uint8Array.from(atob(byId("story").textContent), (character) => character.charCodeAt(0));
+  return new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+function showLabels({ progress, recall, forgetting }) {
+  byId("progress-title").textContent = progress;
+  byId("recall-note").textContent = recall;
+  byId("recall-panel").hidden = !recall;
+  byId("forgetting").textContent = `“Forgot” means that ${forgetting}.`;
+  byId("legend").append(
+    ...Object.entries(LEGEND).map(([name, text]) => html("li", {}, html("i", { class: `key ${name}` }), text)),
+  );
+}
+
+function bindControls(player) {
+  const showPrompt = () => {
+    player.pause();
+    openPrompt(player.task, player.at);
+  };
+  const keys = {
+    " ": () => player.toggle(),
+    arrowleft: ({ shiftKey }) => player.seek(player.at - (shiftKey ? 10 : 1)),
+    arrowright: ({ shiftKey }) => player.seek(player.at + (shiftKey ? 10 : 1)),
+    home: () => player.seek(0),
+    end: () => player.seek(player.last),
+    p: () => player.jumpToLapse(-1),
+    n: () => player.jumpToLapse(1),
+    "[": () => player.seek(0, player.taskToward(-1)),
+    "]": () => player.seek(0, player.taskToward(1)),
+    c: showPrompt,
+  };
+  byId("play").onclick = keys[" "];
+  byId("back").onclick = keys.arrowleft;
+  byId("forward").onclick = keys.arrowright;
+  byId("previous-lapse").onclick = keys.p;
+  byId("next-lapse").onclick = keys.n;
+  byId("open-prompt").onclick = showPrompt;
+  byId("close-prompt").onclick = () => byId("prompt-dialog").close();
+  byId("scrub").oninput = ({ target }) => player.seek(target.valueAsNumber);
+  addEventListener("keydown", (event) => {
+    const action = keys[event.key.toLowerCase()];
+    // Many keyboards need Alt or AltGr to type a bracket.
+    const shortcut = event.metaKey || (event.altKey ? !"[]".includes(event.key) : event.ctrlKey);
+    if (!action || shortcut || byId("prompt-dialog").open || event.target.matches("select, summary")) return;
+    event.preventDefault();
+    action(event);
+  });
+}
+
+// `#TASK/RESPONSE` names a moment, so that it can be bookmarked or sent with the file.
+function bindAddress(player) {
+  const follow = () => {
+    const [id, at] = location.hash.slice(1).split("/");
+    player.show(player.tasks.find((task) => task.id === id) ?? player.tasks[0], parseInt(at) || 0);
+  };
+  let pending;
+  // Browsers limit how often the address may change, and a page with no address has none to change.
+  player.onRest = () => {
+    clearTimeout(pending);
+    if (location.protocol === "about:") return;
+    pending = setTimeout(() => history.replaceState(null, "", `#${player.task.id}/${player.at}`), 400);
+  };
+  addEventListener("hashchange", () => {
+    follow();
+    player.pause();
+  });
+  follow();
+}
+
+const story = await readStory();
+document.querySelector("main").hidden = false;
+showLabels(story.labels);
+const player = new Player(story);
+bindControls(player);
+bindAddress(player);
+new ResizeObserver(() => {
+  player.plot();
+  if (story.labels.recall) plotRecall(byId("recall"), story.recall);
+}).observe(byId("progress"));
+if (story.autoplay) player.play();

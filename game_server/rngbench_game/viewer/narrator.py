@@ -1,0 +1,74 @@
+"""What a game gives the viewer: `frames.py` with a `NARRATOR`, and `draw.js` and `draw.css` beside it."""
+
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, Literal, NamedTuple
+
+from msgspec import Struct
+
+import rngbench_policy
+from rngbench_game import games
+from rngbench_game.games import PlayT, game_folders
+from rngbench_game.records import Event
+
+Tone = Literal["plain", "good", "wasted"]
+
+
+class Labels(Struct, frozen=True):
+    title: str
+    # The heading of the plot of `Frame.progress`.
+    progress: str
+    # What counts as forgetting.
+    forgetting: str
+    # What the recall plot shows, in a game that reports recall.
+    recall: str | None = None
+
+
+class Frame(Struct, frozen=True, omit_defaults=True):
+    """The game after one response."""
+
+    # Whatever the game's draw.js needs to paint this moment without knowing a rule.
+    scene: dict[str, Any]
+    progress: int
+    # How the reply was read, and what came of it.
+    caption: str
+    tone: Tone = "plain"
+    # Set if the policy forgot here: what it had been shown.
+    forgot: str | None = None
+
+
+class Recall(NamedTuple):
+    """One chance to use something that was seen `age` responses ago."""
+
+    age: int
+    recalled: bool
+
+
+class Narrator(ABC, Generic[PlayT]):
+    """Watches one game from its start. It reads the play, and never changes it."""
+
+    labels: ClassVar[Labels]
+    # The reference policy that forgets nothing, whose progress is plotted beside the policy's.
+    perfect_memory: ClassVar[Callable[[list[rngbench_policy.Message], rngbench_policy.Params], str]]
+
+    def __init__(self, play: PlayT) -> None:
+        self.play = play
+        self.recalls: list[Recall] = []
+
+    @abstractmethod
+    def board(self) -> dict[str, Any]:
+        """The hidden truth, for draw.js."""
+
+    @abstractmethod
+    def opening(self) -> Frame: ...
+
+    @abstractmethod
+    def after(self, event: Event) -> Frame:
+        """Called once for each event, straight after the play gave it."""
+
+
+def load_narrator(game: str) -> type[Narrator[Any]]:
+    module = f"{games.__name__}.{game_folders()[game].name}.frames"
+    narrator: type[Narrator[Any]] = pkgutil.resolve_name(f"{module}:NARRATOR")
+    return narrator

@@ -1,0 +1,69 @@
+"""Plays an episode through the rules once more, and notes all that the page will show of it."""
+
+from collections import defaultdict
+from typing import Any
+
+import rngbench_policy
+from rngbench_game.games import Game
+from rngbench_game.records import Task
+from rngbench_game.referee import Referee, TaskRecord
+from rngbench_game.viewer.narrator import Narrator, Recall, load_narrator
+from rngbench_game.viewer.summary import show
+
+
+def episode_story(referee: Referee) -> dict[str, Any]:
+    game, narrator_type = referee.game, load_narrator(referee.setup.panel.game)
+    tasks, recalls = [], []
+    for record in referee.tasks.values():
+        narrator = narrator_type(game.start(record.task))
+        frames = [narrator.opening()]
+        for step in record.interactions:
+            frames.append(narrator.after(narrator.play.answer(step.reply.text, step.event)))
+        recalls += narrator.recalls
+        tasks.append(
+            {
+                "id": record.task.id,
+                "board": narrator.board(),
+                "frames": frames,
+                "perfect": _perfect_progress(game, narrator_type, record.task),
+                "interactions": [
+                    {"messages": step.messages, "reply": step.reply, "event": step.event}
+                    for step in record.interactions
+                ],
+                "result": None if referee.failure else _result(game, record),
+            }
+        )
+    return {"labels": narrator_type.labels, "tasks": tasks, "recall": _recall_by_age(recalls)}
+
+
+def _result(game: Game[Any], record: TaskRecord) -> dict[str, Any]:
+    metrics = record.play.metrics()
+    score = metrics[game.task_metric]
+    return {
+        "share": float(score),
+        "metric": game.task_metric.replace("_", " "),
+        "score": ("✓" if score else "✗") if isinstance(score, bool) else show(score),
+        "metrics": [(name.replace("_", " "), show(value)) for name, value in metrics.items()],
+    }
+
+
+def _perfect_progress(game: Game[Any], narrator_type: type[Narrator[Any]], task: Task) -> list[int]:
+    play = game.start(task)
+    narrator = narrator_type(play)
+    progress = [narrator.opening().progress]
+    dialogue: list[rngbench_policy.Message] = []
+    while not play.done:
+        dialogue += [{"role": m.role, "content": m.content} for m in play.messages[len(dialogue) :]]
+        progress.append(narrator.after(play.answer(narrator_type.perfect_memory(dialogue, {}))).progress)
+    return progress
+
+
+def _recall_by_age(recalls: list[Recall]) -> list[dict[str, int]]:
+    """In bins that double in width: up to 4 responses ago, 5 to 8, 9 to 16 and so on."""
+    bins: defaultdict[int, list[bool]] = defaultdict(list)
+    for age, recalled in recalls:
+        bins[max(2, (age - 1).bit_length())].append(recalled)
+    return [
+        {"oldest": 2**power, "chances": len(bins[power]), "recalled": sum(bins[power])}
+        for power in range(2, max(bins, default=0) + 1)
+    ]

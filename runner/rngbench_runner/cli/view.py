@@ -1,0 +1,68 @@
+"""`rngbench view`."""
+
+import sys
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from rngbench_game.errors import UsageError, VerificationError
+from rngbench_game.referee import Referee
+from rngbench_game.text import printable
+from rngbench_game.viewer import PAGE_START, render_page
+from rngbench_runner.cli import options
+from rngbench_runner.cli.report import say
+from rngbench_runner.export.output import beside, check_out, drafted
+from rngbench_runner.fleet import panel_label
+from rngbench_runner.sealing.envelope import SEAL, read_json
+from rngbench_runner.sealing.keys import key_id, trusted_key
+from rngbench_runner.sealing.run import REPLAY, RESULTS, read_unsigned, verify_run
+
+
+class _Episode(NamedTuple):
+    referee: Referee
+    about: dict[str, Any]
+    seal: str | None = None
+    seal_problem: str | None = None
+
+
+def view(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run, or a replay that Coworld saved.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default DIR.html, beside DIR.")] = None,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Only write the page.")] = False,
+    key: options.Key = None,
+) -> None:
+    """Write a run as one web page that needs no network, and open it."""
+    if not folder.exists():
+        raise UsageError(f"There is nothing at {folder}. Check the path.")
+    out = out.expanduser() if out else beside(folder, ".html")
+    check_out(out, replaceable=PAGE_START)
+    referee, about, seal, seal_problem = _read(folder, key)
+    page = render_page(referee, about, seal=seal, seal_problem=seal_problem)
+    with drafted(out, private=referee.setup.holdout is not None) as draft:
+        draft.write_text(page, encoding="utf-8", newline="\n")
+    if seal_problem:
+        print("Warning: the seal did not verify.", printable(seal_problem), file=sys.stderr)
+    say(f"Wrote {out}")
+    if not no_open and not webbrowser.open(out.resolve().as_uri()):
+        say("No browser could be started here. The file opens in any browser, on any machine.")
+
+
+def _read(folder: Path, key: Path | None) -> _Episode:
+    problem = None
+    # A run that has lost its seal is not the same as a replay that never had one.
+    if key or (folder / SEAL).exists() or (folder / REPLAY).exists():
+        try:
+            trusted = trusted_key(key)
+            run = verify_run(folder, trusted)
+            return _Episode(run.referee, run.results, seal=key_id(trusted))
+        except VerificationError as error:
+            problem = str(error)
+    referee = read_unsigned(folder)
+    claims: dict[str, Any] = {}
+    if problem:
+        with suppress(VerificationError):
+            claims = read_json(folder, RESULTS, dict[str, Any])
+    return _Episode(referee, claims | {"panel": panel_label(referee.setup.panel.digest)}, None, problem)

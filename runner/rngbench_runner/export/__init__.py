@@ -1,0 +1,1 @@
+"""A verified run in the formats that other tools read."""

@@ -1,0 +1,93 @@
+"""`--format inspect`: an Inspect AI log with a sample for each task. Needs the `inspect` extra."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from inspect_ai.log import (
+    EvalConfig,
+    EvalDataset,
+    EvalError,
+    EvalLog,
+    EvalMetric,
+    EvalResults,
+    EvalSample,
+    EvalScore,
+    EvalSpec,
+    write_eval_log,
+)
+from inspect_ai.model import (
+    ChatMessage,
+    ChatMessageAssistant,
+    ChatMessageSystem,
+    ChatMessageUser,
+    ContentReasoning,
+    ContentText,
+    ModelOutput,
+)
+from inspect_ai.scorer import Score
+
+from rngbench_game.referee import TaskRecord
+from rngbench_runner.export.tasks import dialogue, prompt_lengths, task_metrics, task_score
+from rngbench_runner.sealing.run import VerifiedRun
+
+
+def write_inspect_log(run: VerifiedRun, path: Path) -> None:
+    results, failure = run.results, run.referee.failure
+    model = results.get("model") or results.get("name") or "policy"
+    samples = [_sample(run, record, model) for record in run.referee.tasks.values()]
+    spec = EvalSpec(
+        # A run records no date, so this is when it was exported.
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        task=f"rngbench/{run.facts.panel_name}",
+        dataset=EvalDataset(name=results["panel"], samples=len(samples), sample_ids=list(run.referee.tasks)),
+        model=model,
+        config=EvalConfig(epochs=1),
+        packages={"rngbench-static-eval": run.facts.runner_version},
+        metadata={name: value for name, value in results.items() if name != "tasks"},
+    )
+    if failure is None:
+        log = EvalLog(status="success", eval=spec, samples=samples, results=_results(run))
+    else:
+        text = f"{failure.code} (blame: {failure.blame}): {failure.message}"
+        error = EvalError(message=text, traceback=text, traceback_ansi=text)
+        log = EvalLog(status="error", eval=spec, samples=samples, error=error)
+    write_eval_log(log, path, format="eval")
+
+
+def _results(run: VerifiedRun) -> EvalResults:
+    game, count = run.referee.game, len(run.referee.tasks)
+    figures = {"mean": run.results["score"]}
+    figures |= {name: run.results["diagnostics"][name] for name in game.beside_score}
+    metrics = {name: EvalMetric(name=name, value=value) for name, value in figures.items()}
+    score = EvalScore(name=game.metric, scorer=game.metric, scored_samples=count, metrics=metrics)
+    return EvalResults(total_samples=count, completed_samples=count, scores=[score])
+
+
+def _sample(run: VerifiedRun, record: TaskRecord, model: str) -> EvalSample:
+    messages, score, steps = _messages(record), task_score(run, record), record.interactions
+    return EvalSample(
+        id=record.task.id,
+        epoch=1,
+        input=messages[: len(steps[0].messages)] if steps else "",
+        target="",
+        messages=messages,
+        output=ModelOutput.from_content(model, steps[-1].reply.text) if steps else ModelOutput(model=model),
+        scores=None if score is None else {run.referee.game.metric: Score(value=score)},
+        metadata=task_metrics(run, record),
+    )
+
+
+def _messages(record: TaskRecord) -> list[ChatMessage]:
+    steps = dict(zip(prompt_lengths(record), record.interactions, strict=True))
+    messages: list[ChatMessage] = []
+    for position, message in enumerate(dialogue(record)):
+        if message.role == "system":
+            messages.append(ChatMessageSystem(content=message.content))
+        elif message.role == "user":
+            messages.append(ChatMessageUser(content=message.content))
+        else:
+            step = steps[position]
+            thoughts = [ContentReasoning(reasoning=step.reply.reasoning)] if step.reply.reasoning else []
+            content = ContentText(text=message.content)
+            messages.append(ChatMessageAssistant(content=[*thoughts, content], metadata=step.event))
+    return messages
