@@ -127,3 +127,15 @@ def browser():
         # It resolves no name, so not even its own background requests leave the machine.
         arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         yield playwright.chromium.launch(executable_path=program("chromium"), args=arguments)
+
+
+@pytest.fixture(scope="session")
+def hostile(policy_image, tiny):
+    """Flags that play tests/support/hostile.py in a mode, on the tiny boards, with extra Dockerfile steps."""
+
+    def flags(mode, *steps, script="hostile.py", **env):
+        image = policy_image((ROOT / "tests/support" / script).read_text(), *steps)
+        variables = [f"--env={name}={value}" for name, value in ({"MODE": mode} | env).items()]
+        return [*tiny, "--image", image, *variables]
+
+    return flags

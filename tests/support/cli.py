@@ -74,3 +74,24 @@ def wait_until(condition, seconds=90):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.05)
     return value
+
+
+def failure_of(*arguments, expect=1, **options):
+    """Plays an episode that must fail with no score. Returns (blame, code, message)."""
+    results = evaluate(*arguments, expect=expect, **options)
+    assert "score" not in results
+    return tuple(results["failure"].values())
+
+
+def policy_log(out="run"):
+    return Path(out, "policy.log").read_text(encoding="utf-8")
+
+
+def reported(out="run"):
+    """What a test's policy printed after REPORT."""
+    return json.loads(policy_log(out).partition("REPORT ")[2].partition("\n")[0])
+
+
+def journalled_replies(out="run"):
+    journal = Path(f"{out}.partial/journal.jsonl")
+    return journal.read_bytes().count(b'{"type":"interaction"') if journal.exists() else 0

@@ -1,7 +1,6 @@
 """`rngbench eval`."""
 
 import itertools
-import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,20 +8,19 @@ import msgspec
 import typer
 
 from rngbench_game.errors import EXIT_CODES, UsageError
-from rngbench_game.panel import Limits
 from rngbench_runner.cli import options
-from rngbench_runner.cli.options import absolute, option
+from rngbench_runner.cli.options import option
 from rngbench_runner.cli.progress import play_with_progress
 from rngbench_runner.cli.report import print_results, say
+from rngbench_runner.cli.request import request_of
 from rngbench_runner.episode.evaluate import evaluate as evaluate_job
 from rngbench_runner.episode.partial import JOURNAL, partial_of, stored_request
 from rngbench_runner.episode.request import Request, make_job
 from rngbench_runner.files import default_out, require_free
 from rngbench_runner.fleet import load_fleet
-from rngbench_runner.gateway.config import ModelOptions, TokenParameter
+from rngbench_runner.gateway.config import TokenParameter
 from rngbench_runner.log import log
 from rngbench_runner.sandbox.engine import info, is_available
-from rngbench_runner.sandbox.images.submitted import is_archive
 from rngbench_runner.secret import new_secret
 from rngbench_runner.sizes import parse_size
 
@@ -96,29 +94,14 @@ def evaluate(
     image_bytes: Annotated[int | None, _size("The unpacked image.")] = None,
 ) -> None:
     """Play a policy on one panel, and seal the run. With no policy given, play the reference."""
-    given = context.params
-    model_options = {field: given.get(field) for field in ModelOptions.__struct_fields__}
-    fields = {field: given.get(field) for field in Request.__struct_fields__} | {
-        "fleet": absolute(fleet),
-        "source": absolute(source),
-        "secret_file": absolute(secret_file),
-        "image": absolute(Path(image)) if image and is_archive(image) else image,
-        "policy_folder": policy and str(Path.cwd()),
-        "mounts": [str(Path(pair).expanduser().absolute()) for pair in mount or []],
-        "env": env or [],
-        "limits": {field: given[field] for field in Limits.__struct_fields__},
-        "model": model_options | {"name": model, "extra_body": _json_object(extra_body)},
-    }
-    if "" in (image, policy, model):  # an unset shell variable must not score the reference instead
-        raise UsageError("--image, --policy and --model cannot be empty.")
     if resume is None:
-        request = _overlay(Request(), fields)
+        request = request_of(context.params)
         out = out or default_out(load_fleet(fleet).panel(panel).name)
         _require_unused(out)
         request = _with_fresh_secret(_with_fallback(request), holdout)
     else:
         resume = resume.absolute().with_name(resume.absolute().name.removesuffix(".partial"))
-        request, out = _resumed(resume, fields, holdout), out or _resumed_out(resume)
+        request, out = request_of(context.params, _stored(resume, holdout)), out or _resumed_out(resume)
         if out.absolute() != resume:
             _require_unused(out)
     _play(request, out, resume)
@@ -139,19 +122,6 @@ def _play(request: Request, out: Path, resume: Path | None) -> None:
             say(f"The replies so far are kept. Continue with: rngbench eval --resume {out}")
     if "failure" in results:
         raise typer.Exit(EXIT_CODES[results["failure"]["blame"]])
-
-
-def _overlay(request: Request, fields: dict[str, Any]) -> Request:
-    def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-        is_given = {k: v for k, v in over.items() if v is not None and v is not False and v not in ([], {})}
-        return base | {
-            k: merge(base.get(k, {}), v) if k in ("limits", "model") else v for k, v in is_given.items()
-        }
-
-    try:
-        return msgspec.convert(merge(msgspec.to_builtins(request), fields), Request)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"An option is out of range: {error}.") from None
 
 
 def _require_unused(out: Path) -> None:
@@ -178,7 +148,7 @@ def _with_fresh_secret(request: Request, holdout: bool) -> Request:
     return msgspec.structs.replace(request, secret_file=str(path))
 
 
-def _resumed(folder: Path, fields: dict[str, Any], holdout: bool) -> Request:
+def _stored(folder: Path, holdout: bool) -> Request:
     if not (partial_of(folder) / JOURNAL).exists():
         raise UsageError(
             f"{folder} has no journal to resume. A completed run needs none, "
@@ -189,7 +159,7 @@ def _resumed(folder: Path, fields: dict[str, Any], holdout: bool) -> Request:
         raise UsageError(f"{folder} was played on the frozen boards. Drop --holdout, or start a new run.")
     # RNGBENCH_SOURCE may have been set since; it must not switch the engine.
     engine = stored.engine or ("native" if stored.source else "builtin")
-    return _overlay(msgspec.structs.replace(stored, engine=engine), fields)
+    return msgspec.structs.replace(stored, engine=engine)
 
 
 def _resumed_out(folder: Path) -> Path:
@@ -198,11 +168,3 @@ def _resumed_out(folder: Path) -> Path:
         return folder
     names = (f"{folder.name}-resumed{number if number > 1 else ''}" for number in itertools.count(1))
     return next(path for path in map(folder.with_name, names) if not path.exists())
-
-
-def _json_object(text: str | None) -> dict[str, Any] | None:
-    try:
-        return None if text is None else msgspec.json.decode(text, type=dict[str, Any])
-    except (msgspec.MsgspecError, RecursionError):
-        example = json.dumps({"reasoning_effort": "low"})
-        raise UsageError(f"--extra-body takes a JSON object, such as '{example}'.") from None

@@ -1,6 +1,12 @@
 """Commands about this host's Docker engine."""
 
-from rngbench_runner.cli.report import say
+import typer
+
+from rngbench_runner.cli import options
+from rngbench_runner.cli.report import listing, print_table, say
+from rngbench_runner.fleet import shipped_fleet
+from rngbench_runner.home import home
+from rngbench_runner.sandbox.doctor import describe_host, probe_sandbox
 from rngbench_runner.sandbox.images.build import ensure_images
 from rngbench_runner.sandbox.lease import remove_dead_runs
 
@@ -9,6 +15,26 @@ def build() -> None:
     """Build rngbench/game and rngbench/policy-base on BASE_IMAGE, if they are missing or stale."""
     for name, image_id in ensure_images(retry_pull=True)._asdict().items():
         say(f"rngbench/{name.replace('_', '-'):<12} {image_id}")
+
+
+def doctor(runtime: options.Runtime = None) -> None:
+    """Check the host, and run a probe in the real sandbox. It aims only at canaries that it sets up."""
+    say(f"Engine: {listing(describe_host())}")
+    say(f"Private folder: {home()}")
+    probes = probe_sandbox(shipped_fleet().panel(None).definition().limits, runtime)
+    rows = (
+        [
+            probe.action,
+            "denied" if probe.denied_in_sandbox else "ALLOWED",
+            "succeeded" if probe.succeeded_in_control else "FAILED",
+        ]
+        for probe in probes
+    )
+    print_table(["action", "sandbox", "control"], rows, text_columns=3)
+    if not all(probe.passed for probe in probes):
+        say("Do not run strangers' images here: an action was allowed, or its control proved nothing.")
+        raise typer.Exit(3)
+    say("The sandbox holds.")
 
 
 def clean() -> None:

@@ -19,6 +19,7 @@ Source = Annotated[
 Engine = Annotated[
     EngineName | None, typer.Option("--engine", help="By default native with a checkout, else builtin.")
 ]
+Runtime = Annotated[str | None, typer.Option("--runtime", help="Another container runtime, such as runsc.")]
 Key = Annotated[Path | None, typer.Option("--key", help="The public key to trust; by default your own.")]
 
 

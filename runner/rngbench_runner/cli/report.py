@@ -5,6 +5,7 @@ from typing import Any
 
 from rngbench_game.games import load_game
 from rngbench_game.text import printable
+from rngbench_runner.sealing.run import suspicions
 
 
 def say(line: str = "") -> None:
@@ -63,9 +64,8 @@ def print_summary(results: dict[str, Any]) -> None:
         f"Score ({results['metric']}): {results['score']:.4f}"
         + (f" with {listing(beside)}" if beside else "")
     )
-    for key, value in results.items():
-        if isinstance(value, dict) and value.get("suspected"):
-            say(f"Warning: {key} is suspected; results.json has the evidence. Play --holdout to compare.")
+    for audit in suspicions(results):
+        say(f"Warning: {audit} is suspected; results.json has the evidence. Play --holdout to compare.")
     if results.get("departures"):
         say(f"Departs from the panel's decoding: {listing(results['departures'])}")
     if results.get("measured_usage"):

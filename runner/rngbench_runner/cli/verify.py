@@ -18,6 +18,8 @@ from rngbench_runner.secret import read_secret
 # By the seal's type: a function of (folder, key, secret, commitment) that verifies and prints.
 VERIFIERS = {
     RUN_TYPE: "verify:verify_and_print_run",
+    "urn:rngbench:qualification:v1": "qualify:verify_and_print_qualification",
+    "urn:rngbench:leaderboard:v1": "league:verify_and_print_leaderboard",
 }
 
 

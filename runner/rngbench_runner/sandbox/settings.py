@@ -133,7 +133,7 @@ def read_back(wanted: Config, container: dict[str, Any], image_env: list[str]) -
     if dropped:
         raise failed("sandbox_refused", f"The engine dropped or changed: {', '.join(dropped)}")
     return {
-        **{key: host[key] for key in wanted["HostConfig"]},
+        **{key: host.get(key) for key in wanted["HostConfig"]},
         # Ids, host paths and the operator's values are no business of a published seal.
         "NetworkMode": "none" if host["NetworkMode"] == "none" else "the relay's loopback",
         "Mounts": [

@@ -88,7 +88,7 @@ def _code_image(name: str, base: str, group: str, files: Files, module: str, fol
         site = _interpreter(base).site_packages
         packages = sorted({f"{site}/{path.partition('/')[0]}" for path in files})
         return build_image(
-            wheels, files, [f"COPY files {site}", _run_python(_COMPILE.format(packages)), *steps]
+            wheels, files, [f"COPY files {site}", run_python(_COMPILE.format(packages)), *steps]
         )
 
     return _cached(name, [wheels, *steps], files, build)
@@ -99,7 +99,7 @@ def _wheels_image(base: str, requirements: Path) -> str:
     with tempfile.TemporaryDirectory() as folder:
         _install_wheels(requirements, interpreter, folder)
         files = {path.name: path for path in Path(folder).iterdir() if path.name not in ("bin", ".lock")}
-        steps = [f"COPY files {interpreter.site_packages}", _run_python(_COMPILE.format("sys.path[1:]"))]
+        steps = [f"COPY files {interpreter.site_packages}", run_python(_COMPILE.format("sys.path[1:]"))]
         return build_image(base, files, ["USER 0", *steps])
 
 
@@ -140,5 +140,5 @@ def _package_files(folder: str) -> dict[str, Path]:
     return {path.relative_to(package.parent).as_posix(): path for path in paths}
 
 
-def _run_python(code: str) -> str:
+def run_python(code: str) -> str:
     return f"RUN {json.dumps(['python3', '-c', code])}"

@@ -1,0 +1,88 @@
+import subprocess
+import sys
+
+import pytest
+import uv
+
+from rngbench_game.errors import EpisodeFailed
+from rngbench_game.grpc_link import GrpcLink
+from rngbench_game.records import Decoding, Reply
+from rngbench_policy import Generated
+from rngbench_policy.server import start_server
+from tests.support.cli import ROOT
+
+
+@pytest.fixture
+def stream_to(tmp_path_factory):
+    servers = []
+
+    def connect(generate):
+        path = tmp_path_factory.mktemp("s") / "s"
+        servers.append(start_server(generate, str(path)))
+        link = GrpcLink(path, Decoding(0.0, 512))
+        link.connect()
+        return link.open()
+
+    yield connect
+    for server in servers:
+        server.stop(None)
+
+
+def test_the_policy_gets_the_whole_dialogue_with_parts_joined(stream_to):
+    calls = []
+
+    def generate(messages, params):
+        calls.append(([dict(message) for message in messages], params))
+        messages[0]["content"] = "edited"
+        messages.clear()
+        return "ok"
+
+    stream = stream_to(generate)
+    stream.exchange(1, [("system", ["rules"]), ("user", ["one", "two"])])
+    stream.exchange(2, [("assistant", [""])])
+    stream.finish()
+    assert calls[1] == (
+        [
+            {"role": "system", "content": "rules"},
+            {"role": "user", "content": "one\ntwo"},
+            {"role": "assistant", "content": ""},
+        ],
+        {"temperature": 0.0, "max_tokens": 512},
+    )
+
+
+@pytest.mark.parametrize(
+    ("returned", "recorded"),
+    [
+        ("", Reply("")),
+        ("a\ud800b", Reply("a?b")),
+        (Generated("t", "r\udfff", 0, 7, "stop"), Reply("t", "r?", 0, 7, "stop")),
+    ],
+)
+def test_what_generate_returns_is_recorded(stream_to, returned, recorded):
+    assert stream_to(lambda *_: returned).exchange(1, [("user", ["x"])]) == recorded
+
+
+@pytest.mark.parametrize(
+    ("generate", "complaint"),
+    [
+        (lambda *_: None, "must return a str"),
+        (lambda *_: Generated("x", prompt_tokens=-1), "ValueError"),
+        (lambda *_: sys.exit(3), "SystemExit"),
+        (lambda *_: {}["\x1b[2J"], r"KeyError: '\\x1b"),
+    ],
+)
+def test_a_broken_generate_is_a_policy_error(stream_to, generate, complaint):
+    with pytest.raises(EpisodeFailed, match=complaint) as caught:
+        stream_to(generate).exchange(1, [("user", ["x"])])
+    assert caught.value.failure.code == "policy_error"
+
+
+def test_the_committed_stubs_are_those_of_the_schema(tmp_path):
+    generator = ["--python", "3.11", "--from", "grpcio-tools==1.49.1", "--with", "setuptools<80"]
+    protoc = ["python", "-m", "grpc_tools.protoc", f"-I{ROOT}/proto", f"--python_out={tmp_path}"]
+    subprocess.run(
+        [uv.find_uv_bin(), "tool", "run", *generator, *protoc, "rngbench_policy/v1/policy.proto"], check=True
+    )
+    stub = "rngbench_policy/v1/policy_pb2.py"
+    assert (tmp_path / stub).read_text() == (ROOT / "policy_shim" / stub).read_text()
