@@ -1,0 +1,70 @@
+"""`rngbench compare`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from rngbench_game.errors import UsageError
+from rngbench_runner.cli import options
+from rngbench_runner.cli.report import listing, print_table, say
+from rngbench_runner.files import json_text
+from rngbench_runner.league.comparison import compare_runs
+from rngbench_runner.league.config import clean_name
+from rngbench_runner.league.verify import verify_leaderboard
+from rngbench_runner.sealing.keys import trusted_key
+from rngbench_runner.sealing.run import verify_run
+
+
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A", help="A run folder, or a name with --leaderboard.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The run to subtract from it.")],
+    leaderboard: Annotated[Path | None, typer.Option(help="A and B are names on this leaderboard.")] = None,
+    key: options.Key = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the comparison as JSON.")] = False,
+) -> None:
+    """Give the paired difference between two verified runs on the same boards, with its uncertainty."""
+    for path in [leaderboard] if leaderboard else [Path(a), Path(b)]:
+        if not path.is_dir():
+            raise UsageError(f"There is no folder {path}. Give two runs, or two names and --leaderboard.")
+    trusted = trusted_key(key)
+    folders = _runs_named([a, b], leaderboard, trusted) if leaderboard else [Path(a), Path(b)]
+    comparison = compare_runs(*(verify_run(folder, trusted) for folder in folders))
+    if as_json:
+        print(json_text(comparison), end="")
+    else:
+        _print_comparison(comparison, a, b)
+
+
+def _runs_named(names: list[str], folder: Path, key: Ed25519PublicKey) -> list[Path]:
+    runs = {row["name"]: row["run"] for row in verify_leaderboard(folder, key)["rows"] if "run" in row}
+    if missing := [name for name in names if clean_name(name) not in runs]:
+        advice = (
+            f"It has: {', '.join(runs):.500}." if runs else "A held-out league has none until its reveal."
+        )
+        raise UsageError(f"{folder} has no run of {missing[0]!r:.110}. {advice}")
+    return [folder / runs[clean_name(name)] for name in names]
+
+
+def _print_comparison(comparison: dict[str, Any], a: str, b: str) -> None:
+    tasks, (low, high) = comparison["tasks"], comparison["interval"]
+    print_table(["task", "A", "B", "A - B"], (list(task.values()) for task in tasks))
+    say()
+    say(listing({key: comparison[key] for key in ("panel", "metric", "engine", "seeds", "sandbox")}))
+    for label, name, side in (("A", a, comparison["a"]), ("B", b, comparison["b"])):
+        beside = f" with {listing(side['beside_score'])}" if side["beside_score"] else ""
+        flags = "".join(f"; {flag} is suspected" for flag in side["flags"])
+        say(f"{label}: {name} ({side['kind']}), {side['score']:.4f}{beside}{flags}")
+    say(
+        f"Paired difference, A - B: {comparison['difference']:+.4f}, "
+        f"with a 95% interval of {low:+.4f} to {high:+.4f} over {len(tasks)} boards."
+    )
+    say(
+        f"A is better on {comparison['a_better']}, B on {comparison['b_better']}, and "
+        f"{comparison['equal']} are equal (sign test, p = {comparison['sign_test_p']:.3g})."
+    )
+    if low <= 0 <= high:
+        say("The interval includes 0. More boards narrow it: play --holdout with --repeats.")
+    if not comparison["same_limits"]:
+        say("The runs had different limits; their seals list them.")

@@ -1,0 +1,184 @@
+"""`rngbench league`."""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from rngbench_game.errors import RngbenchError, UsageError, VerificationError
+from rngbench_game.records import EngineName
+from rngbench_runner.cli import options
+from rngbench_runner.cli.report import print_table, say
+from rngbench_runner.episode.request import Request
+from rngbench_runner.league.config import clean_name, read_league
+from rngbench_runner.league.enrol import enrol
+from rngbench_runner.league.lines import diagnostic_names, divisions, heading
+from rngbench_runner.league.lineup import LINEUP
+from rngbench_runner.league.play import MAX_JOBS, ThisHost, Venue, play_missing
+from rngbench_runner.league.publish import publish_league
+from rngbench_runner.league.publish import reveal as reveal_league
+from rngbench_runner.league.state import open_league
+from rngbench_runner.league.verify import verify_leaderboard
+from rngbench_runner.log import log
+from rngbench_runner.source import require_chosen_engine
+
+app = typer.Typer(
+    no_args_is_help=True, help="Play many entries, and publish a sealed leaderboard for each panel."
+)
+
+File = Annotated[Path, typer.Argument(metavar="LEAGUE.TOML", help="The panels and the entries.")]
+Out = Annotated[Path, typer.Option("--out", help="The league's folder: a new one, or one to continue.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The league's folder.")]
+Replace = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Let this entry change its image or settings. Every attempt is shown."),
+]
+
+
+@app.command()
+def run(
+    file: File,
+    out: Out,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="The most episodes at once; by default as many as fit.")
+    ] = None,
+    replace: Replace = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Play on this Ray cluster.")] = None,
+    source: options.Source = None,
+    engine: options.Engine = None,
+) -> None:
+    """Play whatever the league still lacks, and write each panel's leaderboard."""
+    config, common = read_league(file), _common(source, engine)
+    with _venue(ray) as venue, open_league(out, create=True) as folder:
+        missing = enrol(config, common, folder, list(map(clean_name, replace or [])), check_fit=venue.needs)
+        if config.is_held_out:
+            log("the boards are held out", commitment=folder.state.lineup.commitment)
+        log("episodes to play", count=len(missing))
+        play_missing(folder, missing, venue, min(jobs or MAX_JOBS, MAX_JOBS))
+        boards = publish_league(folder)
+        _report(boards, out)
+        _require_whole(boards, can_continue=not folder.state.revealed)
+
+
+@app.command()
+def commit(
+    file: File,
+    out: Out,
+    replace: Replace = None,
+    source: options.Source = None,
+    engine: options.Engine = None,
+) -> None:
+    """Pin a held-out league's entries, and print the commitment to publish before play."""
+    config, common = read_league(file), _common(source, engine)
+    if not config.is_held_out:
+        raise UsageError(
+            f"Only a held-out league has a commitment. Put `holdout = true` at the top of {file}."
+        )
+    with open_league(out, create=True) as folder:
+        enrol(config, common, folder, list(map(clean_name, replace or [])), committing=True)
+        log("publish this file and its SHA-256, the commitment", file=str(out / LINEUP))
+        say(folder.state.lineup.commitment)
+
+
+@app.command()
+def publish(path: Folder) -> None:
+    """Write the leaderboards from the runs so far, and play nothing. This closes a held-out lineup."""
+    with open_league(path) as folder:
+        _report(publish_league(folder), path)
+
+
+@app.command()
+def reveal(
+    path: Folder,
+    secret_file: Annotated[Path | None, typer.Option(help="The secret, if it has moved.")] = None,
+    unfinished: Annotated[
+        bool, typer.Option("--unfinished", help="Reveal even though some entries are not played out.")
+    ] = False,
+) -> None:
+    """Add the secret, the runs and the replay pages to a held-out league's leaderboards. It is final."""
+    with open_league(path) as folder:
+        _report(reveal_league(folder, secret_file, unfinished), path)
+
+
+def verify_and_print_leaderboard(
+    folder: Path, key: Ed25519PublicKey, secret: str | None, commitment: str | None
+) -> None:
+    board = verify_leaderboard(folder, key, secret, commitment)
+    _print_board(board)
+    if board.get("revealed", True):
+        seeds = ", on seeds that come from the revealed secret" if "revealed" in board else ""
+        say(f"Every score was recomputed from its run{seeds}.")
+    else:
+        say("Until the reveal, the scores rest on the operator's signature: there are no runs to replay.")
+    if commitment:
+        say("The entries and the secret are those of the published commitment.")
+    elif "commitment" in board:
+        say("To check the entries against the commitment published before play, add --commitment.")
+
+
+def _common(source: Path | None, engine: EngineName | None) -> Request:
+    require_chosen_engine(source, engine)
+    return Request(source=options.absolute(source), engine=engine)
+
+
+def _venue(address: str | None) -> AbstractContextManager[Venue]:
+    if address is None:
+        return nullcontext(ThisHost())
+    from rngbench_runner.league.ray_driver import connect
+
+    return connect(address)
+
+
+def _report(boards: list[dict[str, Any]], out: Path) -> None:
+    for board in boards:
+        _print_board(board)
+        say(f"Sealed in {out / board['panel_name']}")
+        if board.get("revealed") is False:
+            say(f"It holds no seed, board or replay until: rngbench league reveal {out}")
+        say()
+
+
+def _print_board(board: dict[str, Any]) -> None:
+    names = diagnostic_names(board)
+    say(f"== {heading(board)}")
+    for title, lines in divisions(board):
+        say()
+        say(title)
+        rows = (
+            [
+                line["rank"],
+                line["name"],
+                line.get("score", line["status"]),
+                "{:.2f}-{:.2f}".format(*line["interval"]) if "interval" in line else None,
+                *map(line.get("diagnostics", {}).get, names),
+                "; ".join(line["notes"]),
+            ]
+            for line in lines
+        )
+        print_table(["rank", "name", "score", "interval", *names, "notes"], rows, text_columns=2)
+    say()
+    say(f"The {board['interval']}")
+    if "commitment" in board:
+        say(f"Commitment {board['commitment']}")
+
+
+def _require_whole(boards: list[dict[str, Any]], can_continue: bool) -> None:
+    """A policy's failure is a result like any other. These are not."""
+    rows = [row for board in boards for row in board["rows"]]
+    if unverified := {row["name"] for row in rows if row["status"] == "unverified"}:
+        raise VerificationError(
+            f"These have a run that does not verify: {', '.join(sorted(unverified))}. "
+            "Restore it from a backup, or play a further attempt with --replace NAME."
+        )
+    lacking = {
+        row["name"]
+        for row in rows
+        if row["status"] == "unfinished" or row.get("failure", {}).get("blame", "policy") != "policy"
+    }
+    if lacking and can_continue:
+        raise RngbenchError(
+            f"These have no result, through no fault of the policy: {', '.join(sorted(lacking))}. "
+            "Fix the cause that was logged, and run the league again."
+        )

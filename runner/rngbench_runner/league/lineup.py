@@ -1,0 +1,104 @@
+"""lineup.json: who plays what. It is public, and its SHA-256 is a held-out league's commitment.
+
+A field added later needs a default, so that it stays out of the commitments already published.
+"""
+
+import hashlib
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from rngbench_game.holdout import Holdout
+from rngbench_game.panel import Engine, Limits, Sha256
+from rngbench_game.records import Decoding, Record
+from rngbench_game.text import json_digest
+from rngbench_runner.episode.job import Job
+from rngbench_runner.files import json_text
+from rngbench_runner.fleet import panel_label
+from rngbench_runner.gateway.config import ModelSettings
+
+LINEUP = "lineup.json"
+# Names a run's folder. An entry's own name never reaches a path.
+RunKey = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+
+
+class Terms(Record, frozen=True, omit_defaults=True):
+    """What all the runs of one leaderboard have in common."""
+
+    label: str
+    digest: Sha256
+    game: str
+    metric: str
+    boards: int
+    decoding: Decoding
+    limits: Limits
+    engine: Engine
+
+
+class Slot(Record, frozen=True, omit_defaults=True):
+    """One attempt's episode on one panel."""
+
+    run: RunKey
+    # Only those that differ from the panel's.
+    limits: dict[str, int | float] = {}
+    model: ModelSettings | None = None
+    # How many void runs of this very configuration came before.
+    take: int = 0
+
+
+class Attempt(Record, frozen=True, omit_defaults=True):
+    kind: Literal["image", "model", "reference"]
+    # A digest of what decides the replies: the image or model and its inputs, but not its limits.
+    policy: Sha256
+    slots: dict[str, Slot]
+    image_id: str | None = None
+    target: str | None = None
+
+    @property
+    def binds(self) -> bool:
+        """An image that was missing or refused has no id, and played nothing."""
+        return self.kind != "image" or self.image_id is not None
+
+
+# By name: every attempt, of which the last is the one that counts.
+Entries = dict[str, Annotated[list[Attempt], Meta(min_length=1)]]
+
+
+class Lineup(Record, frozen=True, omit_defaults=True):
+    format: Literal["rngbench-lineup/1"]
+    holdout: Holdout | None
+    panels: dict[str, Terms]
+    entries: Entries
+
+    @property
+    def commitment(self) -> str:
+        return hashlib.sha256(json_text(self).encode()).hexdigest()
+
+
+def terms_of(job: Job) -> Terms:
+    panel = job.setup.panel
+    return Terms(
+        label=panel_label(panel.digest),
+        digest=panel.digest,
+        game=panel.game,
+        metric=panel.metric,
+        boards=len(job.setup.tasks),
+        decoding=panel.decoding,
+        limits=panel.limits,
+        engine=job.setup.engine,
+    )
+
+
+def slot_of(job: Job, take: int = 0) -> Slot:
+    """The key leaves the entry's name out, so the same policy under two names is played once."""
+    return Slot(
+        run=json_digest([job.identity(), take])[:32],
+        limits=changed_limits(job.limits, job.setup.panel.limits),
+        model=job.model.settings if job.model else None,
+        take=take,
+    )
+
+
+def changed_limits(limits: Limits, defaults: Limits) -> dict[str, int | float]:
+    names = Limits.__struct_fields__
+    return {name: getattr(limits, name) for name in names if getattr(limits, name) != getattr(defaults, name)}

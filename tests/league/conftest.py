@@ -1,0 +1,77 @@
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.league.support import FORMULA, MARKUP, PATH_LIKE, POLICY, run_league, write_league
+from tests.support.cli import Outcome
+
+
+@dataclass
+class Played:
+    folder: Path
+    env: dict[str, str]
+    outcome: Outcome
+
+    @property
+    def out(self):
+        return self.folder / "out"
+
+
+@pytest.fixture(scope="session")
+def image(policy_image):
+    return policy_image(POLICY)
+
+
+@pytest.fixture(scope="session")
+def other_image(policy_image):
+    return policy_image(POLICY, "ENV GOOD_TURNS=6")
+
+
+def play_once(factory, entries, **top):
+    folder = factory.mktemp("league")
+    env = {"RNGBENCH_HOME": str(factory.mktemp("home"))}
+    write_league(entries, folder / "league.toml", **top)
+    # As Notepad saves them.
+    for path in (folder / "league.toml", folder / "fleet.json"):
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    return Played(folder, env, run_league(file=folder / "league.toml", out=folder / "out", env=env))
+
+
+@pytest.fixture(scope="session")
+def played_small(image, tmp_path_factory):
+    entries = {
+        "good": {"image": image},
+        PATH_LIKE: {"image": image},
+        MARKUP: {"image": image, "env": {"GOOD_TURNS": 6}},
+        FORMULA: {"image": image, "env": {"MODE": "raise"}},
+        "missing": {"image": "rngbench-test/no-such-image"},
+    }
+    return play_once(tmp_path_factory, entries, title="<b>Ligue d'été</b>")
+
+
+@pytest.fixture
+def small(played_small, own_folders, monkeypatch):
+    """A copy of a finished league, as ./out and ./league.toml, under the key that sealed it."""
+    shutil.copytree(played_small.folder, Path.cwd(), dirs_exist_ok=True)
+    monkeypatch.setenv("RNGBENCH_HOME", played_small.env["RNGBENCH_HOME"])
+    return played_small
+
+
+@pytest.fixture(scope="session")
+def twenty(image, other_image, tmp_path_factory):
+    """Twenty entries, five of them hostile or broken, played with nothing going wrong."""
+    (broken := tmp_path_factory.mktemp("archives") / "broken.tar").write_bytes(b"not an archive")
+    entries = {
+        "hangs": {"image": image, "env": {"MODE": "hang"}, "limits": {"reply_timeout": 8}},
+        "slow": {"image": image, "env": {"PAUSE": 0.3}},
+        "raises": {"image": image, "env": {"MODE": "raise"}},
+        "hogs": {"image": image, "env": {"MODE": "hog"}},
+        "missing": {"image": "rngbench-test/no-such-image"},
+        "broken": {"image": broken},
+        "other": {"image": other_image},
+        **{f"tires-{turns}": {"image": image, "env": {"GOOD_TURNS": turns}} for turns in range(0, 26, 2)},
+    }
+    assert len(entries) == 20
+    return play_once(tmp_path_factory, entries, whole_roster=True)
