@@ -54,7 +54,7 @@ def generate(messages: list[Message], params: Params) -> Generated:
         output = model.generate(
             input_ids=(input_ids := torch.tensor([prompt], device=device)),
             attention_mask=torch.ones_like(input_ids),
-            past_key_values=cache,
+            cache=cache,
             max_new_tokens=min(params["max_tokens"], context_length - len(prompt)),
             do_sample=False,
             repetition_penalty=1.0,  # some models ship another, which is not greedy decoding

@@ -1,0 +1,1 @@
+"""For the authors of policies: a submission to start from, and a trial of an image."""

@@ -1,0 +1,96 @@
+"""What an author should change, judged from a trial."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from rngbench_game.errors import Failure
+from rngbench_game.panel import MIB
+from rngbench_game.records import Interaction
+from rngbench_runner.authoring.trial import Trial
+
+# What a policy's last words usually mean in the sandbox.
+_SYMPTOMS = {
+    r"Read-only file system": "Only /tmp and /dev/shm can be written. Point caches and outputs there.",
+    r"Permission denied": "The policy runs as uid 65534. Make its files readable by all (chmod -R a+rX).",
+    r"No module named": "COPY or install every module when you build, and name yours in CMD without .py.",
+    r"Network is unreachable|name resolution|Name or service not known": (
+        "There is no network. Put files in the image or --mount them, and reach a model with --model."
+    ),
+    r"can't start new thread": "Start fewer threads, or ask for more --processes.",
+    r"No space left on device": "Write less, or ask for more --scratch (/tmp) or --shm (/dev/shm).",
+}
+
+
+def advise(trial: Trial) -> list[str]:
+    assert trial.ended is not None
+    if (failure := trial.ended.failure) is not None:
+        return list(_about_failure(trial, failure, trial.ended.policy_log))
+    return [*_about_replies(trial), *_about_limits(trial)]
+
+
+def _about_failure(trial: Trial, failure: Failure, policy_log: str) -> Iterator[str]:
+    if failure.blame != "policy":
+        return
+    last_words = policy_log + failure.detail
+    yield from (advice for symptom, advice in _SYMPTOMS.items() if re.search(symptom, last_words))
+    if "OPENAI_" in last_words and trial.job.model is None:
+        yield "The OPENAI_ variables are set only when you give --model NAME --base-url URL."
+    if failure.code in ("startup_timeout", "reply_timeout"):  # each is also the name of its limit
+        waited, allowed = (getattr(part.limits, failure.code) for part in (trial.job, trial.full_panel))
+        if waited < allowed:
+            yield f"A check waits {waited:g} s unless you ask for more. A run would wait {allowed:g} s."
+
+
+def _about_replies(trial: Trial) -> Iterator[str]:
+    steps = trial.interactions
+    replies = [step.reply for step in steps]
+    if unread := [step for step in steps if step.event["outcome"] == "parse_failure"]:
+        yield (
+            f"The game found no action in some replies, such as {unread[0].reply.text!r:.200}. "
+            f"{_retry_notice(trial, unread[0])}"
+        )
+    if any(reply.reasoning and not reply.text.strip() for reply in replies):
+        yield "Some replies have reasoning but no text. The game reads only the text."
+    if cut := sum(reply.finish_reason == "length" for reply in replies):
+        yield f"{cut} of {len(replies)} replies were cut off at the token cap. Give the action sooner."
+    if trial.job.model is not None:
+        if not trial.model_calls:
+            yield "The policy never called the model. Its address is in $OPENAI_BASE_URL."
+    elif any((r.completion_tokens or 0) > trial.full_panel.decoding.max_tokens for r in replies):
+        yield "Some replies report more tokens than the panel's decoding allows. Obey max_tokens."
+
+
+def _retry_notice(trial: Trial, step: Interaction) -> str:
+    """The game's own words on what it wanted, unless the cap came first."""
+    following = trial.referee.tasks[step.task].interactions[step.index + 1 : step.index + 2]
+    notices = [message.content for later in following for message in later.messages if message.role == "user"]
+    return f"It answered: {notices[0]}" if notices else "End each with a line `Action: ...`."
+
+
+def _about_limits(trial: Trial) -> Iterator[str]:
+    """Projects the trial to a full panel that is played to its caps."""
+    panel, steps = trial.full_panel, trial.interactions
+    limits = panel.limits
+    spent = sum(record.play.spent for record in trial.referee.tasks.values())
+    scale = sum(task.cap for task in panel.tasks) / spent
+    size = scale * sum(len(msgspec.json.encode(step.reply)) for step in steps)
+    if size > limits.episode_bytes:
+        yield (
+            f"Replies of this size could reach {size / MIB:.1f} MiB in the full panel, over --episode-bytes, "
+            f"{limits.episode_bytes / MIB:.1f} MiB. Send less text or reasoning."
+        )
+    if trial.job.model is not None:  # the policy's clock stops while the endpoint works
+        return
+    pace = trial.seconds_between_replies
+    if (seconds := pace * len(steps) * scale) > limits.episode_timeout:
+        yield (
+            f"At this pace the full panel could take {seconds:.0f} s, over --episode-timeout, "
+            f"{limits.episode_timeout:g} s. Its prompts are longer, too."
+        )
+    if (seconds := pace * trial.full_concurrency) > limits.reply_timeout:
+        yield (
+            f"If {trial.full_concurrency} games wait for each other, a reply could take {seconds:.1f} s, "
+            f"over --reply-timeout, {limits.reply_timeout:g} s. Play with a lower --concurrency."
+        )

@@ -1,0 +1,3 @@
+FROM rngbench/policy-base
+COPY my_policy.py .
+CMD ["my_policy:generate"]

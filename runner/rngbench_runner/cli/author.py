@@ -1,0 +1,86 @@
+"""`rngbench init` and `rngbench check`."""
+
+import inspect
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rngbench_game.errors import EXIT_CODES, UsageError
+from rngbench_runner.authoring.advice import advise
+from rngbench_runner.authoring.scaffold import FILES, write_submission
+from rngbench_runner.authoring.trial import Trial, run_trial
+from rngbench_runner.cli.evaluate import evaluate
+from rngbench_runner.cli.progress import play_with_progress
+from rngbench_runner.cli.report import listing, say
+from rngbench_runner.cli.request import request_of
+from rngbench_runner.sandbox.engine import info
+
+LOG_LINES, LOG_LINE_CHARACTERS = 30, 300
+# `check` has every option of `eval` but these, which choose the policy, the boards or the run folder.
+EVAL_ONLY = {
+    *("context", "image", "reference", "policy", "no_sandbox"),
+    *("holdout", "secret_file", "repeats"),
+    *("out", "name", "resume"),
+}
+
+
+def init(folder: Annotated[str, typer.Argument(metavar="DIR", help="A new or existing folder.")]) -> None:
+    """Write a working submission for both panels. Nothing is overwritten."""
+    if not folder:
+        raise UsageError("DIR cannot be empty. Give . for the current folder.")
+    path = Path(folder).expanduser()
+    write_submission(path)
+    say(f"Wrote {' and '.join(FILES)} in {path}. Edit `generate`, and then:")
+    say("  rngbench build")
+    say(f"  docker build -t my-policy {shlex.quote(str(path.absolute()))}")
+    say("  rngbench check my-policy")
+    say("  rngbench eval --image my-policy")
+
+
+def check(
+    image: Annotated[str, typer.Argument(help="A tag, a digest or a `docker save` archive.")], **given: Any
+) -> None:
+    """Try an image in the sandbox on two tiny boards, and advise. Nothing is scored or kept."""
+    if not image:
+        raise UsageError("IMAGE cannot be empty.")
+    request = request_of(given | {"image": image})
+    info()
+    trial = run_trial(request, play_with_progress)
+    assert trial.ended is not None
+    if (failure := trial.ended.failure) is None:
+        _print_passed(trial)
+    else:
+        _print_log(trial.ended.policy_log)
+        say(f"Failed after {len(trial.interactions)} replies. Blame: {failure.blame}. Code: {failure.code}.")
+        say(failure.message)
+    for advice in advise(trial):
+        say(f"Advice: {advice}")
+    if failure is not None:
+        raise typer.Exit(EXIT_CODES[failure.blame])
+
+
+check.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [
+        inspect.signature(check).parameters["image"],
+        *(option for name, option in inspect.signature(evaluate).parameters.items() if name not in EVAL_ONLY),
+    ]
+)
+
+
+def _print_passed(trial: Trial) -> None:
+    job, steps = trial.job, trial.interactions
+    say(f"Passed: the image runs in the sandbox, and keeps to the protocol on {job.panel_name}.")
+    say(f"{len(steps)} replies: {listing(Counter(step.event['outcome'] for step in steps))}")
+    if trial.arrivals:
+        first, pace = trial.arrivals[0], trial.seconds_between_replies
+        say(f"The first came after {first:.1f} s, and then one every {pace:.3f} s.")
+
+
+def _print_log(policy_log: str) -> None:
+    if lines := policy_log.strip().splitlines()[-LOG_LINES:]:
+        say("The end of the policy's output, which a run keeps as policy.log:")
+        for line in lines:
+            say(f"  | {line[:LOG_LINE_CHARACTERS]}")
