@@ -12,6 +12,7 @@ from rngbench_game import games
 from rngbench_game.games import PlayT, game_folders
 from rngbench_game.records import Event
 
+Policy = Callable[[list[rngbench_policy.Message], rngbench_policy.Params], str]
 Tone = Literal["plain", "good", "wasted"]
 
 
@@ -49,12 +50,14 @@ class Narrator(ABC, Generic[PlayT]):
     """Watches one game from its start. It reads the play, and never changes it."""
 
     labels: ClassVar[Labels]
-    # The reference policy that forgets nothing, whose progress is plotted beside the policy's.
-    perfect_memory: ClassVar[Callable[[list[rngbench_policy.Message], rngbench_policy.Params], str]]
 
     def __init__(self, play: PlayT) -> None:
         self.play = play
         self.recalls: list[Recall] = []
+
+    @abstractmethod
+    def perfect_memory(self) -> Policy:
+        """The reference policy that forgets nothing, whose progress is plotted beside the policy's."""
 
     @abstractmethod
     def board(self) -> dict[str, Any]:

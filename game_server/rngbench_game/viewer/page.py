@@ -38,7 +38,8 @@ def render_page(
     game_folder = game_folders()[referee.setup.panel.game]
     style = _joined([*(ASSETS / name for name in STYLES), game_folder / "draw.css"])
     script = _joined([game_folder / "draw.js", *(ASSETS / name for name in SCRIPTS)])
-    story = episode_story(referee) | {"autoplay": autoplay}
+    story = episode_story(referee)
+    story["autoplay"] = autoplay
     return PAGE_START + Template(_joined([ASSETS / "page.html"])).substitute(
         summary_parts(referee, about, seal, seal_problem),
         game=story["labels"].title,

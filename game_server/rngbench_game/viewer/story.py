@@ -5,7 +5,7 @@ from typing import Any
 
 import rngbench_policy
 from rngbench_game.games import Game
-from rngbench_game.records import Task
+from rngbench_game.records import Decoding
 from rngbench_game.referee import Referee, TaskRecord
 from rngbench_game.viewer.narrator import Narrator, Recall, load_narrator
 from rngbench_game.viewer.summary import show
@@ -25,7 +25,9 @@ def episode_story(referee: Referee) -> dict[str, Any]:
                 "id": record.task.id,
                 "board": narrator.board(),
                 "frames": frames,
-                "perfect": _perfect_progress(game, narrator_type, record.task),
+                "perfect": _perfect_progress(
+                    narrator_type(game.start(record.task)), referee.setup.panel.decoding
+                ),
                 "interactions": [
                     {"messages": step.messages, "reply": step.reply, "event": step.event}
                     for step in record.interactions
@@ -47,14 +49,14 @@ def _result(game: Game[Any], record: TaskRecord) -> dict[str, Any]:
     }
 
 
-def _perfect_progress(game: Game[Any], narrator_type: type[Narrator[Any]], task: Task) -> list[int]:
-    play = game.start(task)
-    narrator = narrator_type(play)
+def _perfect_progress(narrator: Narrator[Any], decoding: Decoding) -> list[int]:
+    play, policy = narrator.play, narrator.perfect_memory()
+    params = rngbench_policy.Params(temperature=decoding.temperature, max_tokens=decoding.max_tokens)
     progress = [narrator.opening().progress]
     dialogue: list[rngbench_policy.Message] = []
     while not play.done:
         dialogue += [{"role": m.role, "content": m.content} for m in play.messages[len(dialogue) :]]
-        progress.append(narrator.after(play.answer(narrator_type.perfect_memory(dialogue, {}))).progress)
+        progress.append(narrator.after(play.answer(policy(dialogue, params))).progress)
     return progress
 
 

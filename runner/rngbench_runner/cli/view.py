@@ -2,10 +2,10 @@
 
 import sys
 import webbrowser
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+import msgspec
 import typer
 
 from rngbench_game.errors import UsageError, VerificationError
@@ -18,7 +18,7 @@ from rngbench_runner.export.output import beside, check_out, drafted
 from rngbench_runner.fleet import panel_label
 from rngbench_runner.sealing.envelope import SEAL, read_json
 from rngbench_runner.sealing.keys import key_id, trusted_key
-from rngbench_runner.sealing.run import REPLAY, RESULTS, read_unsigned, verify_run
+from rngbench_runner.sealing.run import REPLAY, RESULTS, VerifiedRun, read_unsigned, verify_run
 
 
 class _Episode(NamedTuple):
@@ -26,6 +26,14 @@ class _Episode(NamedTuple):
     about: dict[str, Any]
     seal: str | None = None
     seal_problem: str | None = None
+
+
+class _Claims(msgspec.Struct):
+    name: str | None = None
+    model: str | None = None
+    kind: str | None = None
+    sandbox: str | None = None
+    departures: dict[str, Any] = {}
 
 
 def view(
@@ -37,6 +45,8 @@ def view(
     """Write a run as one web page that needs no network, and open it."""
     if not folder.exists():
         raise UsageError(f"There is nothing at {folder}. Check the path.")
+    if not (folder / REPLAY).exists() and (runs := _runs_inside(folder)):
+        raise UsageError(f"{folder} is not a run, but holds some. Give one of them, such as {runs[0]}.")
     out = out.expanduser() if out else beside(folder, ".html")
     check_out(out, replaceable=PAGE_START)
     referee, about, seal, seal_problem = _read(folder, key)
@@ -50,6 +60,10 @@ def view(
         say("No browser could be started here. The file opens in any browser, on any machine.")
 
 
+def _runs_inside(folder: Path) -> list[Path]:
+    return sorted(replay.parent for depth in (1, 2, 3) for replay in folder.glob("*/" * depth + REPLAY))
+
+
 def _read(folder: Path, key: Path | None) -> _Episode:
     problem = None
     # A run that has lost its seal is not the same as a replay that never had one.
@@ -57,12 +71,23 @@ def _read(folder: Path, key: Path | None) -> _Episode:
         try:
             trusted = trusted_key(key)
             run = verify_run(folder, trusted)
-            return _Episode(run.referee, run.results, seal=key_id(trusted))
+            return _Episode(run.referee, run.results | {"name": _name(run)}, seal=key_id(trusted))
         except VerificationError as error:
             problem = str(error)
     referee = read_unsigned(folder)
-    claims: dict[str, Any] = {}
-    if problem:
-        with suppress(VerificationError):
-            claims = read_json(folder, RESULTS, dict[str, Any])
+    claims = _claims(folder) if problem else {}
     return _Episode(referee, claims | {"panel": panel_label(referee.setup.panel.digest)}, None, problem)
+
+
+def _name(run: VerifiedRun) -> str:
+    facts, image = run.facts, run.facts.images.get("policy", "")
+    return facts.name or run.results.get("model") or facts.target or image[: len("sha256:") + 12]
+
+
+def _claims(folder: Path) -> dict[str, Any]:
+    """What an unverified results.json says of the player. Its figures are never used."""
+    try:
+        claims = read_json(folder, RESULTS, _Claims)
+    except VerificationError:
+        return {}
+    return msgspec.structs.asdict(claims) | {"departures": ", ".join(claims.departures)}

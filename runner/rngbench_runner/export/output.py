@@ -28,6 +28,7 @@ def check_out(out: Path, replaceable: str | None = None) -> None:
 @contextmanager
 def drafted(out: Path, private: bool) -> Iterator[Path]:
     """A path to write, which becomes `out` only when it is whole. Held-out boards must be `private`."""
+    out = out.parent.resolve() / out.name
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".rngbench-") as folder:
         draft = Path(folder, out.name)

@@ -6,7 +6,7 @@ from rngbench_game.games.matching_pairs import roster
 from rngbench_game.games.matching_pairs.board import cell_name
 from rngbench_game.games.matching_pairs.rules import PairsPlay
 from rngbench_game.records import Event
-from rngbench_game.viewer.narrator import Frame, Labels, Narrator, Recall, Tone
+from rngbench_game.viewer.narrator import Frame, Labels, Narrator, Policy, Recall, Tone
 
 WASTED = {
     "parse_failure": "No card could be read from the reply.",
@@ -20,14 +20,16 @@ class PairsNarrator(Narrator[PairsPlay]):
         title="Matching Pairs",
         progress="Pairs found",
         forgetting="it had seen the partner of the card on show, and turned over another",
-        recall="How often it found a partner that it had seen, by responses since it last turned it over",
+        recall="How often it found a partner that it had seen, by how many responses ago",
     )
-    perfect_memory = staticmethod(roster.perfect_memory)
 
     def __init__(self, play: PairsPlay) -> None:
         super().__init__(play)
         self._last_turned: dict[int, int] = {}
         self._names = [cell_name(cell, play.task.cols) for cell in range(len(play.cards))]
+
+    def perfect_memory(self) -> Policy:
+        return roster.perfect_memory
 
     def board(self) -> dict[str, Any]:
         return {"cols": self.play.task.cols, "faces": self.play.cards, "names": self._names}
@@ -39,7 +41,7 @@ class PairsNarrator(Narrator[PairsPlay]):
         if event["outcome"] != "applied":
             return self._wasted(event)
         cell, first = self.play.flips[-1]
-        caption = f"Read as {event['cell']}, which shows {event['face']}"
+        caption = f"Read as {event['cell']}, which shows “{event['face']}”"
         frame = self._frame(f"{caption}.", [cell]) if first is None else self._second(caption, first, cell)
         self._last_turned[cell] = self.play.response_count
         return frame
@@ -59,11 +61,11 @@ class PairsNarrator(Narrator[PairsPlay]):
             self.recalls.append(Recall(self.play.response_count - seen_at, cell == partner))
         if cell == partner:
             return self._frame(f"{caption}: a pair with {names[first]}.", [first, cell], "good")
-        caption += f": no match for the {cards[first]} at {names[first]}."
+        caption += f": no match for the “{cards[first]}” at {names[first]}."
         if seen_at is None:
             return self._frame(caption, [first, cell])
         forgot = (
-            f"It had seen the other {cards[first]} at {names[partner]}, "
+            f"It had seen the other “{cards[first]}” at {names[partner]}, "
             f"{self.recalls[-1].age} responses earlier."
         )
         return self._frame(caption, [first, cell], forgot=forgot, missed=partner)

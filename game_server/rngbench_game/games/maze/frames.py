@@ -8,7 +8,7 @@ from rngbench_game.games.maze import roster
 from rngbench_game.games.maze.board import HEADINGS, START, Cell, ahead
 from rngbench_game.games.maze.rules import MazePlay
 from rngbench_game.records import Event
-from rngbench_game.viewer.narrator import Frame, Labels, Narrator, Tone
+from rngbench_game.viewer.narrator import Frame, Labels, Narrator, Policy, Tone
 
 COMPASS = {"N": "north", "E": "east", "S": "south", "W": "west"}
 MOST_VISITS_SHOWN = 4
@@ -20,7 +20,6 @@ class MazeNarrator(Narrator[MazePlay]):
         progress="Distance to the goal, in cells",
         forgetting="it walked into a dead end that it had already explored in full",
     )
-    perfect_memory = staticmethod(roster.mapping_explorer)
 
     def __init__(self, play: MazePlay) -> None:
         super().__init__(play)
@@ -35,6 +34,9 @@ class MazeNarrator(Narrator[MazePlay]):
         self._last_visit = {START: 0}
         # The known dead end that it is inside, so that going deeper is not a second lapse.
         self._dead_end: set[Cell] = set()
+
+    def perfect_memory(self) -> Policy:
+        return roster.mapping_explorer
 
     def board(self) -> dict[str, Any]:
         maze = self.play.maze

@@ -52,7 +52,8 @@ function plotRecall(plot, bins) {
   const { x, y, level, below } = plotArea(plot, bins.length || 1, 1);
   const bar = ({ oldest, chances, recalled }, index) => {
     const middle = index + 0.5;
-    const labels = [below(middle, 1, `≤ ${oldest}`), below(middle, 2, `${recalled}/${chances}`)];
+    const ages = x(1) - x(0) < 56 ? `to ${oldest}` : `${(bins[index - 1]?.oldest ?? 0) + 1}–${oldest}`;
+    const labels = [below(middle, 1, ages), below(middle, 2, `${recalled}/${chances}`)];
     if (!chances) return labels;
     const share = recalled / chances;
     const width = Math.min(56, 0.7 * (x(1) - x(0)));

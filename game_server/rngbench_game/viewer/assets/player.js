@@ -21,7 +21,8 @@ class Player {
 
   taskButton(task) {
     const { id, result, lapses, interactions } = task;
-    const detail = interactions.length ? `forgot ${counted(lapses.length, "time")}` : "not played";
+    const length = interactions.length ? counted(interactions.length, "response") : "not played";
+    const detail = lapses.length ? `forgot ${counted(lapses.length, "time")}` : length;
     const button = html("button", {}, html("span", {}, html("b", {}, id)), html("span", {}, detail));
     if (result) {
       button.title = `${result.metric}: ${result.score}`;

@@ -1,0 +1,1 @@
+from tests.viewer.runs import sealed  # noqa: F401

@@ -1,0 +1,31 @@
+"""Small episodes for the viewer's and the exports' tests."""
+
+import base64
+import gzip
+import json
+import re
+
+from rngbench_game.errors import Failure
+from rngbench_runner.fleet import PanelEntry, TaskEntry
+from tests.support.play import play
+
+MARKUP = (
+    '</script><script>alert(1)</script><img src="x" onerror="alert(2)"><!-- </style></title></pre>'
+    "${name} $story &amp; \u2028 \x1b[2J 🃏"
+)
+
+
+def small(game, generate, *shapes):
+    """Each shape is (rows, cols, seed) or (rows, cols, seed, cap)."""
+    tasks = [TaskEntry(*shape[:3], cap=shape[3] if shape[3:] else None) for shape in shapes]
+    return play(PanelEntry("test", game, tasks).definition(), generate)
+
+
+def failing(referee, detail="It broke"):
+    referee.failure = Failure.of("policy_error", detail)
+    return referee
+
+
+def story_in(page):
+    packed = re.search(r'<script id="story"[^>]*>([^<]*)</script>', page)[1]
+    return json.loads(gzip.decompress(base64.b64decode(packed)))
