@@ -30,7 +30,8 @@ def play(url: str, load: Callable[[], Generate]) -> None:
             connection.close(CloseCode.INTERNAL_ERROR, "the policy could not be loaded; see its log")
         raise
     streams: dict[int, Frames] = {}
-    with _dial(url) as connection:
+    # If the game dies, a failing exit here could get the player blamed for it.
+    with _dial(url) as connection, suppress(ConnectionClosed):
         for frame in map(json.loads, connection):
             if frame["stream"] not in streams:
                 frames = streams[frame["stream"]] = Frames()

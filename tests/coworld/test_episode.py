@@ -14,7 +14,7 @@ from rngbench_game.games import game_folders
 from rngbench_game.replay import write_replay
 from rngbench_runner.fleet import load_fleet
 from tests.coworld.world import SEAT, TOKEN, game_config, manifest_of, reply_to
-from tests.support.cli import finish, replay_lines
+from tests.support.cli import finish, replay_lines, wait_until
 from tests.support.play import play
 
 # Its replies need escaping in JSON, and it leaves a thread behind.
@@ -145,9 +145,11 @@ def test_a_bad_config_is_refused_before_play_and_is_not_the_players_fault(world,
     assert message in world(game_config(**changes), **env).error(2)
 
 
-def test_the_game_stops_on_sigterm_and_blames_nobody(world):
+def test_the_game_stops_on_sigterm_and_nobody_is_blamed(world, tmp_path):
+    (tmp_path / "slow.py").write_text("import time\ndef generate(m, p): time.sleep(600)")
     game = world()
-    with game.dial() as player:
-        player.recv()
-        game.game.terminate()
-        assert game.error(143) == ""
+    shim = game.start_shim("slow:generate", tmp_path)
+    wait_until(lambda: game.probe()["status"] == "playing")
+    game.game.terminate()
+    assert game.error(143) == ""
+    finish(shim)

@@ -15,7 +15,7 @@ from tests.support.needs import program
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("docker")]
 MANIFEST = "coworld_manifest.json"
 # They score less than the bundled players, so a score shows whose image was played.
-IMPERFECT = {"matching-pairs": "unruly", "maze": "random_moves"}
+IMPERFECT = {"matching-pairs": "bounded_memory", "maze": "random_moves"}
 
 
 @pytest.fixture(autouse=True)

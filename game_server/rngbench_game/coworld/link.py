@@ -86,7 +86,7 @@ class WebSocketLink:
     async def _ask(self, stream: int, frame: str) -> Answer | Failure:
         if self._failure is not None:
             return self._failure
-        answer = self._awaited[stream] = self._loop.create_future()
+        answer = self._awaited[stream] = asyncio.Future[Answer | Failure]()
         with suppress(ConnectionError):  # `serve` sees the same loss, and answers with it
             await self._socket.send_str(frame)
         return await answer
@@ -111,10 +111,10 @@ def _read_answer(message: WSMessage) -> Answer:
             raise failed("protocol_violation", f"A frame is malformed: {error}") from None
     if message.type is WSMsgType.BINARY:
         raise failed("protocol_violation", "A frame is binary, not JSON text")
-    if isinstance(error_frame := message.data, WebSocketError):
-        if error_frame.code == WSCloseCode.MESSAGE_TOO_BIG:
+    if isinstance(message.data, WebSocketError):
+        if message.data.code == WSCloseCode.MESSAGE_TOO_BIG:
             raise failed("reply_too_large", f"A frame is over the limit of {MAX_FRAME_BYTES} bytes")
-        raise failed("protocol_violation", f"The player broke the WebSocket protocol: {error_frame}")
+        raise failed("protocol_violation", f"The player broke the WebSocket protocol: {message.data}")
     reason = f": {message.extra}" if message.extra else ""
     raise failed("policy_disconnected", f"The player closed the connection in mid-game{reason}")
 
