@@ -6,6 +6,7 @@ namespace that has only a loopback. The nodes reach the one Docker engine by its
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -38,6 +39,7 @@ class Cluster:
         # Not under pytest's folder: the path of a Unix socket must be short.
         self._scratch = tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)
         self._env = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": self._scratch.name}
+        self._env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         self.homes = {}
 
     def add_head(self):
@@ -48,10 +50,10 @@ class Cluster:
         address = f"127.0.0.{2 + len(self.homes)}"
         self._add_node(name, address, [f"--address={HEAD}", "--num-cpus=1", *flags], **env)
 
-    def start_driver(self, *arguments):
+    def start_driver(self, *arguments, **env):
         return subprocess.Popen(
             [*self._inside, *COMMAND, *map(str, arguments), "--ray", HEAD],
-            env=os.environ | self._env,
+            env=os.environ | self._env | env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

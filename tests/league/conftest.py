@@ -65,7 +65,7 @@ def twenty(image, other_image, tmp_path_factory):
     (broken := tmp_path_factory.mktemp("archives") / "broken.tar").write_bytes(b"not an archive")
     entries = {
         "hangs": {"image": image, "env": {"MODE": "hang"}, "limits": {"reply_timeout": 8}},
-        "slow": {"image": image, "env": {"PAUSE": 0.3}},
+        "slow": {"image": image, "env": {"PAUSE": "0.3"}},
         "raises": {"image": image, "env": {"MODE": "raise"}},
         "hogs": {"image": image, "env": {"MODE": "hog"}},
         "missing": {"image": "rngbench-test/no-such-image"},

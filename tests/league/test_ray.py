@@ -2,9 +2,6 @@
 
 import importlib.util
 import re
-import socket
-import socketserver
-import threading
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -21,6 +18,7 @@ from tests.league.support import (
     write_league,
 )
 from tests.support.cli import finish, rngbench, verified, wait_until
+from tests.support.engine_proxy import EngineProxy
 from tests.support.needs import unavailable
 
 pytestmark = pytest.mark.slow
@@ -65,51 +63,26 @@ def test_a_worker_killed_in_mid_episode_changes_no_replay(twenty, cluster, docke
     assert not [key for home in cluster.homes.values() for key in home.glob("signing-key.pem")]
 
 
-class EngineLackingAnImage(socketserver.ThreadingUnixStreamServer):
-    """Passes requests to the real engine, but hides one image until an archive is loaded through it."""
+def test_an_image_reaches_a_node_as_an_archive_and_a_stopped_league_goes_on(cluster, image, tmp_path):
+    engine, loads = EngineProxy(tmp_path / "node.sock"), []
 
-    daemon_threads = True
+    def hide_the_image_until_a_load(request):
+        loads.extend(re.findall(rb"^POST \S+/images/load", request))
+        return request if loads else request.replace(image.removeprefix("sha256:").encode(), b"0" * 64)
 
-    def __init__(self, path, engine_path, image):
-        super().__init__(path, None)
-        self.engine_path, self.hidden, self.loads = engine_path, image.removeprefix("sha256:").encode(), 0
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+    engine.filter = hide_the_image_until_a_load
+    cluster.add_worker("one", **engine.env)
+    write_league({"slow": {"image": image, "env": {"PAUSE": "0.3"}}}, holdout=True)
+    driver = cluster.start_driver(*run_arguments())
+    wait_until(lambda: driver.poll() is not None or replies_in_journal("slow") >= 4, 200)
+    driver.terminate()
+    finish(driver, expect=130)
+    assert len(loads) == 1
+    assert cluster.leftovers("one") == []
 
-    def finish_request(self, client, _address):
-        with socket.socket(socket.AF_UNIX) as engine:
-            engine.connect(self.engine_path)
-            threading.Thread(target=self._pass_on, args=[client, engine, self._hide], daemon=True).start()
-            self._pass_on(engine, client, bytes)
-
-    def _hide(self, request):
-        self.loads += bool(re.match(rb"POST \S+/images/load", request))
-        return request if self.loads else request.replace(self.hidden, b"0" * 64)
-
-    def _pass_on(self, source, target, change):
-        with suppress(OSError):
-            while data := source.recv(2**16):
-                target.sendall(change(data))
-            target.shutdown(socket.SHUT_WR)
-
-
-def test_an_image_reaches_a_node_as_an_archive_and_a_stopped_league_goes_on(cluster, docker, image):
-    engine_path = docker.get_adapter(docker.base_url).socket_path
-    with EngineLackingAnImage("node.sock", engine_path, image) as engine:
-        cluster.add_worker("one", DOCKER_HOST=f"unix://{Path('node.sock').absolute()}")
-        write_league({"slow": {"image": image, "env": {"PAUSE": 0.3}}}, holdout=True)
-        driver = cluster.start_driver(*run_arguments())
-        wait_until(lambda: driver.poll() is not None or replies_in_journal("slow") >= 4, 200)
-        driver.terminate()
-        finish(driver, expect=130)
-        assert engine.loads == 1
-        wait_until(lambda: not cluster.leftovers("one"), 30)
-
-        write_league({"greedy": {"image": image, "gpus": 1}})
-        refusal = finish(cluster.start_driver(*run_arguments(out="other")), expect=2)
-        assert "No machine has" in refusal.stderr
-        engine.shutdown()
-
-    write_league({"slow": {"image": image, "env": {"PAUSE": 0.3}}}, holdout=True)
     run_league()
     assert rows_of()["slow"]["score"] == 1
     assert verified(run_folder("slow")).facts.resumed
+
+    write_league({"greedy": {"image": image, "gpus": 1}})
+    assert "No machine has" in finish(cluster.start_driver(*run_arguments(out="other")), expect=2).stderr

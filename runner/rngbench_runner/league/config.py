@@ -81,13 +81,13 @@ def read_league(path: Path) -> LeagueConfig:
             raise UsageError("secret_file is for held-out boards. Drop it, or drop `holdout = false`.")
         if league.repeats != 1 and not league.is_held_out:
             raise UsageError("repeats needs `holdout = true`: the frozen boards are the same every time.")
-    return replace(
-        league,
-        panels=[unicodedata.normalize("NFC", name.strip()) for name in league.panels],
-        fleet=league.fleet and _beside(folder, league.fleet),
-        secret_file=league.secret_file and _beside(folder, league.secret_file),
-        entry=entries,
-    )
+        return replace(
+            league,
+            panels=[unicodedata.normalize("NFC", name.strip()) for name in league.panels],
+            fleet=league.fleet and _beside(folder, "fleet", league.fleet),
+            secret_file=league.secret_file and _beside(folder, "secret_file", league.secret_file),
+            entry=entries,
+        )
 
 
 def clean_name(name: str) -> str:
@@ -141,8 +141,8 @@ def _entry(table: dict[str, Any], folder: Path) -> EntryConfig:
     return replace(
         entry,
         name=name,
-        image=_beside(folder, image) if image and is_archive(image) else image,
-        mounts=[_beside(folder, pair) for pair in entry.mounts],
+        image=_beside(folder, "image", image) if image and is_archive(image) else image,
+        mounts=[_beside(folder, "mounts", pair) for pair in entry.mounts],
     )
 
 
@@ -168,7 +168,8 @@ def _converted(value: object, model: type[T], key: str = "") -> T:
         problem, _, path = str(error).partition(" - at `$.")
         key = key or path.rstrip("`").replace("model.name", "model").removeprefix("model.")
         problem = problem.replace("Object missing required field", "It needs the key").replace(" | null", "")
-        raise UsageError(f"{key}: {problem:.200}." if key else f"{problem:.200}.") from None
+        advice = " Put it in quotes." if re.match("Expected `[^`]*str`", problem) else ""
+        raise UsageError((f"{key}: " if key else "") + f"{problem:.200}.{advice}") from None
 
 
 def _require_known(table: dict[str, Any], known: Collection[str]) -> None:
@@ -185,7 +186,7 @@ def _require_known(table: dict[str, Any], known: Collection[str]) -> None:
     raise UsageError(f"The key {key!r:.80} is unknown here. {advice}")
 
 
-def _beside(folder: Path, path: str) -> str:
+def _beside(folder: Path, key: str, path: str) -> str:
     if not path.isprintable():
-        raise UsageError(f"The path {path!r:.200} has control characters. Write it with / and not \\.")
+        raise UsageError(f"{key}: {path!r:.200} has control characters. Write it with / and not \\.")
     return str(folder / (Path(path).expanduser() if path.startswith("~/") else path))

@@ -17,7 +17,7 @@ from rngbench_runner.league.state import LeagueFolder
 from rngbench_runner.log import log
 from rngbench_runner.sandbox.engine import find_image
 from rngbench_runner.sandbox.images.submitted import is_archive, resolve_image
-from rngbench_runner.sealing.envelope import _file_digest as file_digest
+from rngbench_runner.sealing.envelope import file_digest
 
 
 class Episode(NamedTuple):

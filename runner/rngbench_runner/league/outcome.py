@@ -10,8 +10,7 @@ from rngbench_runner.episode.journal import TAINTING_CODES
 from rngbench_runner.league.lineup import Attempt, Slot, Terms, changed_limits
 from rngbench_runner.league.state import LeagueFolder
 from rngbench_runner.league.statistics import interval
-from rngbench_runner.sealing.envelope import SEAL
-from rngbench_runner.sealing.envelope import _file_digest as file_digest
+from rngbench_runner.sealing.envelope import SEAL, file_digest
 from rngbench_runner.sealing.keys import signing_key
 from rngbench_runner.sealing.run import VerifiedRun, suspicions, verify_run
 

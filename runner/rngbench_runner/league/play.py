@@ -20,8 +20,7 @@ from rngbench_runner.league.outcome import stored_run
 from rngbench_runner.league.state import LeagueFolder
 from rngbench_runner.log import log
 from rngbench_runner.sandbox.engine import info
-from rngbench_runner.sealing.envelope import SEAL
-from rngbench_runner.sealing.envelope import _file_digest as file_digest
+from rngbench_runner.sealing.envelope import SEAL, file_digest
 
 # Each holds a thread and a few open files here, even while it waits for a Ray node.
 MAX_JOBS = 128

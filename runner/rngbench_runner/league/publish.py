@@ -18,8 +18,7 @@ from rngbench_runner.league.outcome import Outcome, outcome_of, require_belongs,
 from rngbench_runner.league.site import render_site
 from rngbench_runner.league.state import LeagueFolder
 from rngbench_runner.log import log
-from rngbench_runner.sealing.envelope import SEAL, write_seal
-from rngbench_runner.sealing.envelope import _file_digest as file_digest
+from rngbench_runner.sealing.envelope import SEAL, file_digest, write_seal
 from rngbench_runner.sealing.keys import signing_key
 from rngbench_runner.sealing.run import FILES, VerifiedRun
 from rngbench_runner.secret import read_secret

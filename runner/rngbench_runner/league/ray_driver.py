@@ -50,7 +50,7 @@ def connect(address: str) -> Iterator["Cluster"]:
                 # A worker that loses its node would otherwise kill the reaper that removes its containers.
                 runtime_env={"env_vars": {"RAY_kill_child_processes_on_worker_exit": "false"}},
             )
-    except (OSError, RuntimeError, ValueError) as error:
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise RngbenchError(f"Cannot join the Ray cluster at {address}: {error!s:.500}") from None
     try:
         yield Cluster(ray)

@@ -1,6 +1,7 @@
 """What runs on a Ray cluster: the task that plays one episode, and the actor that carries its journal."""
 
 import asyncio
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,6 +35,7 @@ class Mailbox:
 
     def __init__(self) -> None:
         self._boxes: dict[str, _Box] = {}
+        self._holders = itertools.count(1)
 
     async def open(self, run: str, lines: list[bytes]) -> None:
         self._boxes[run] = _Box(lines)
@@ -44,7 +46,7 @@ class Mailbox:
     async def claim(self, run: str) -> tuple[int, list[bytes]] | None:
         if (box := self._boxes.get(run)) is None:
             return None
-        box.holder += 1
+        box.holder = next(self._holders)
         return box.holder, list(box.lines)
 
     async def append(self, run: str, holder: int, line: bytes) -> bool:

@@ -16,12 +16,12 @@ from rngbench_runner.league.lineup import LINEUP, Lineup
 from rngbench_runner.league.outcome import Outcome, outcome_of, require_belongs
 from rngbench_runner.sealing.envelope import (
     SEAL,
+    file_digest,
     open_seal,
     parse,
     read_json,
     require_same,
 )
-from rngbench_runner.sealing.envelope import _file_digest as file_digest
 from rngbench_runner.sealing.run import check_holdout, verify_run
 from rngbench_runner.secret import read_secret
 
