@@ -78,6 +78,8 @@ def test_the_example_is_a_league():
         (ENTRY + 'limits.memory = "lots"', "entry 1 ('mine'): limits: memory: 'lots' is not a size"),
         (ENTRY + "limits.memory = 4", "limits: memory: Expected `int` >="),
         (ENTRY + "limits.cpus = nan", "limits: cpus: Expected"),
+        (ENTRY + "extra_body.top_p = nan", "extra_body cannot hold nan"),
+        (ENTRY + "env.VERSION = 3.10", "Put it in quotes"),
         (ENTRY + "limits = 3", "limits must be a table"),
         (ENTRY + "temperature = 9", "entry 1 ('mine'): temperature: Expected `float` <= 2"),
         (ENTRY + "model = 7", "entry 1 ('mine'): model: Expected `str`"),

@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import json
+import socket
 from pathlib import Path
 
 import pytest
@@ -109,3 +110,19 @@ def test_nothing_is_played_after_the_reveal(docker, image):
     assert started(run_league()) == []
     assert rows_of()["mine"]["status"] == "unfinished"
     rngbench("verify", BOARD)
+
+
+@pytest.mark.slow
+def test_a_registry_that_is_down_shuts_no_entry_out(docker, image):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        entries = {"remote": {"image": f"127.0.0.1:{closed.getsockname()[1]}/policy"}}
+        write_league(entries, holdout=True)
+        assert "Entry 'remote': image: The pull failed" in run_league(expect=3).stderr
+        assert not Path("out/.private/state.json").exists()
+        write_league(entries)
+        run_league(expect=3)
+    assert rows_of()["remote"]["failure"] == {"blame": "infrastructure", "code": "image_pull_failed"}
+    write_league({"remote": {"image": image}})
+    run_league()
+    assert rows_of()["remote"]["score"] == 1

@@ -56,7 +56,7 @@ def test_names_stay_text_in_the_csv_and_choose_no_path(small):
     assert table["'" + FORMULA]["rank"] == table["'" + FORMULA]["score"] == ""
     assert table[PATH_LIKE]["rank"] == "1"
     assert float(table[MARKUP]["score"]) == rows_of()[MARKUP]["score"]
-    assert not list(small.folder.parent.rglob("*Zo*"))
+    assert not list(small.folder.parent.rglob("*名前*"))
 
 
 def test_a_stranger_verifies_the_folder_with_the_key_alone(small, tmp_path):

@@ -89,6 +89,15 @@ def test_a_run_that_does_not_verify_is_neither_ranked_nor_played_again(small, da
 
 
 @pytest.mark.slow
+def test_a_references_damaged_run_can_be_played_again(small):
+    before, name = board_of(), "reference/perfect-memory"
+    Path("out/.private", rows_of()[name]["run"], "policy.log").write_text("changed")
+    assert name in run_league(expect=1).stderr
+    assert started(run_league("--replace", name)) == [name]
+    assert board_of() == before
+
+
+@pytest.mark.slow
 def test_an_archive_keeps_its_result_when_the_file_goes(small, docker, other_image):
     Path("submissions").mkdir()
     Path("submissions/ada.tar").write_bytes(b"".join(docker.get_image(other_image)))

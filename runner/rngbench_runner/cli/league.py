@@ -59,7 +59,7 @@ def run(
         play_missing(folder, missing, venue, min(jobs or MAX_JOBS, MAX_JOBS))
         boards = publish_league(folder)
         _report(boards, out)
-        _require_whole(boards, can_continue=not folder.state.revealed)
+        _require_whole(boards, {entry.name for entry in config.entry}, folder.state.revealed)
 
 
 @app.command()
@@ -149,24 +149,31 @@ def _print_board(board: dict[str, Any]) -> None:
         rows = (
             [
                 line["rank"],
-                line["name"],
+                _label(line) + " *" * bool(line["notes"]),
                 line.get("score", line["status"]),
                 "{:.2f}-{:.2f}".format(*line["interval"]) if "interval" in line else None,
                 *map(line.get("diagnostics", {}).get, names),
-                "; ".join(line["notes"]),
             ]
             for line in lines
         )
-        print_table(["rank", "name", "score", "interval", *names, "notes"], rows, text_columns=2)
+        print_table(["rank", "name", "score", "interval", *names], rows, text_columns=2)
+        for line in lines:
+            if line["notes"]:
+                say(f"* {_label(line)}: {'; '.join(line['notes'])}")
     say()
     say(f"The {board['interval']}")
     if "commitment" in board:
         say(f"Commitment {board['commitment']}")
 
 
-def _require_whole(boards: list[dict[str, Any]], can_continue: bool) -> None:
+def _label(line: dict[str, Any]) -> str:
+    return f"{line['name']}" + (f" (attempt {line['attempt']})" if line["replaced"] else "")
+
+
+def _require_whole(boards: list[dict[str, Any]], entered: set[str], revealed: bool) -> None:
     """A policy's failure is a result like any other. These are not."""
-    rows = [row for board in boards for row in board["rows"]]
+    every_row = (row for board in boards for row in board["rows"])
+    rows = [row for row in every_row if row["name"] in entered or row["kind"] == "reference"]
     if unverified := {row["name"] for row in rows if row["status"] == "unverified"}:
         raise VerificationError(
             f"These have a run that does not verify: {', '.join(sorted(unverified))}. "
@@ -177,8 +184,8 @@ def _require_whole(boards: list[dict[str, Any]], can_continue: bool) -> None:
         for row in rows
         if row["status"] == "unfinished" or row.get("failure", {}).get("blame", "policy") != "policy"
     }
-    if lacking and can_continue:
+    if lacking and not revealed:
         raise RngbenchError(
-            f"These have no result, through no fault of the policy: {', '.join(sorted(lacking))}. "
-            "Fix the cause that was logged, and run the league again."
+            f"These have no result, through no fault of the policy: {', '.join(sorted(lacking))}. Fix the "
+            "cause, and run the league again. If a model server spoilt the replies, add --replace NAME."
         )

@@ -18,7 +18,7 @@ from rngbench_runner.log import log
 
 def next_lineup(plan: Plan, folder: LeagueFolder, replacing: Collection[str]) -> Lineup:
     """The folder's lineup with the plan's entries in it. Nothing that was played is ever dropped."""
-    if unknown := sorted(set(replacing) - plan.entries.keys()):
+    if unknown := sorted(set(replacing) - plan.entries.keys() - plan.references.keys()):
         raise UsageError(f"--replace {unknown[0]!r:.110} is not the name of an entry in the league file.")
     earlier = folder.state.lineup
     entries = {
@@ -31,7 +31,7 @@ def next_lineup(plan: Plan, folder: LeagueFolder, replacing: Collection[str]) ->
         attempts = played.get(name, [])
         attempt = _attempt(episodes, attempts, folder if name in replacing else None)
         if attempts and _is_same(attempts[-1], attempt):
-            entries[name] = [*attempts[:-1], replace(attempt, slots=attempts[-1].slots | attempt.slots)]
+            entries[name] = [*attempts[:-1], replace(attempts[-1], slots=attempts[-1].slots | attempt.slots)]
             if name in replacing:
                 log("nothing to replace: the same image and settings keep their result", entry=name)
         elif folder.state.released and attempts and not attempts[-1].binds:

@@ -19,6 +19,8 @@ RUNS, REPLAYS = "runs", "replays"
 KINDS = ("image", "model", "reference")
 # Equal means of different fractions can differ in their last bits.
 TIE_DIGITS = 12
+# Keeps the file from growing with the square of a sweep over one image.
+MAX_TWINS_NAMED = 4
 Row = dict[str, Any]
 
 
@@ -84,7 +86,7 @@ def _rows(lineup: Lineup, facts: BoardFacts) -> list[Row]:
             **rows[-1],
             "same_policy_as": sorted(
                 {other for row in rows if (by := _played_by(row)) for other in names_by_policy[by]} - {name}
-            ),
+            )[:MAX_TWINS_NAMED],
             "attempts": rows,
         }
         for name, rows in attempts.items()

@@ -1,6 +1,7 @@
 """league.toml. People type it, so each error names the entry and the key."""
 
 import difflib
+import json
 import re
 import tomllib
 import unicodedata
@@ -133,6 +134,10 @@ def _entry(table: dict[str, Any], folder: Path) -> EntryConfig:
         model["max_request_bytes"] = _size("max_request_bytes", model["max_request_bytes"])
     own = {key: value for key, value in table.items() if key not in _MODEL_KEYS}
     entry = _converted(own | {"model": model, "limits": _limits(table.get("limits", {}))}, EntryConfig)
+    try:
+        json.dumps(entry.model.extra_body, allow_nan=False)
+    except ValueError:
+        raise UsageError("extra_body cannot hold nan or inf, since it is sent as JSON.") from None
     name, image = clean_name(entry.name), entry.image and entry.image.strip()
     if not (name.isprintable() and 0 < len(name) <= MAX_NAME_CHARACTERS):
         raise UsageError(f"name must be 1 to {MAX_NAME_CHARACTERS} printable characters.")

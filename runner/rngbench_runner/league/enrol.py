@@ -45,7 +45,9 @@ def enrol(
     missing: dict[str, Episode] = {}
     for episode in plan.episodes:
         slot = slots[episode.name, episode.job.panel_name]
-        if slot == slot_of(episode.job, slot.take) and slot.run not in folder.state.finished:
+        # The roster is deterministic, so a reference is simply played again.
+        is_redone = episode.request.reference and episode.name in replacing
+        if slot == slot_of(episode.job, slot.take) and (is_redone or slot.run not in folder.state.finished):
             with about(f"Entry {episode.name!r}"):
                 check_fit(episode.job)
             missing.setdefault(slot.run, episode)
@@ -60,7 +62,11 @@ def enrol(
     if lineup.holdout:
         _claim(lineup.holdout.commitment, folder)
         folder.write_whole(folder.path / LINEUP, json_text(lineup))
-    return {} if folder.state.revealed else missing
+    if folder.state.revealed:
+        return {}
+    for run in missing.keys() & folder.state.finished.keys():
+        folder.discard(run)
+    return missing
 
 
 def _secret_file(config: LeagueConfig, folder: LeagueFolder) -> str | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rngbench_game.errors import EpisodeFailed, UsageError, failed
+from rngbench_game.errors import EpisodeFailed, RngbenchError, UsageError, failed
 from rngbench_runner.episode.job import Job, Submission
 from rngbench_runner.episode.request import Request, make_job, optional_path
 from rngbench_runner.fleet import PanelEntry, load_fleet
@@ -98,9 +98,14 @@ def _add_image(plan: Plan, name: str, image: str, pull: str, folder: LeagueFolde
     try:
         submission = Submission(image_id=_image_id(image, pull, max_bytes, plan.archives))
     except EpisodeFailed as error:
-        if error.failure.code == "engine_error":
-            raise
         attempts = folder.state.lineup.entries.get(name)
+        if (
+            error.failure.blame != "policy"
+            and not attempts
+            and any(e.job.setup.holdout for e in episodes.values())
+        ):
+            # A held-out lineup closes, which would shut the entry out through no fault of its own.
+            raise RngbenchError(f"Entry {name!r}: image: {error}") from None
         bound = attempts[-1].image_id if attempts and error.failure.code != "image_refused" else None
         submission = Submission(image_id=bound) if bound else Submission(refusal=error.failure)
         event = "keeping the image that the entry is bound to" if bound else "the image cannot be played"

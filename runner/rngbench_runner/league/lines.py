@@ -20,8 +20,7 @@ def lines(board: dict[str, Any]) -> Iterator[Row]:
             if attempt["division"] != row["division"]:
                 notes.append(f"played among {attempt['division']}")
             if number == count and (others := row["same_policy_as"]):
-                more = f" and {len(others) - 3} more" if len(others) > 3 else ""
-                notes.append(f"same {row['kind']} as {', '.join(others[:3])}{more}")
+                notes.append(f"same {row['kind']} as {others[0]}" + " and others" * (len(others) > 1))
             yield attempt | {
                 "name": row["name"],
                 "division": row["division"],

@@ -77,7 +77,7 @@ def _play(folder: LeagueFolder, run: str, episode: Episode, venue: Venue, stop: 
         earlier = stored_run(folder, run)
         results = earlier.results if earlier else None
         if results is None or not _stands(results, job):
-            _discard(out)
+            folder.discard(run)
             log("starting", "info", **place)
             with about(f"Entry {name!r}"):
                 results = evaluate(job, request, out, lambda journal: venue.play(journal, out, stop))
@@ -99,11 +99,3 @@ def _stands(results: dict[str, Any], job: Job) -> bool:
     failure = results.get("failure")
     is_settled = failure is None or failure["blame"] == "policy" or failure["code"] in TAINTING_CODES
     return is_settled or job.submission.refusal is not None
-
-
-def _discard(out: Path) -> None:
-    """Moved first, since half of a sealed run would look like tampering."""
-    discarded = out.with_name(f"{out.name}.discarded")
-    shutil.rmtree(discarded, ignore_errors=True)
-    if out.exists():
-        shutil.rmtree(out.rename(discarded))

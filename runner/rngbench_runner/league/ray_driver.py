@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import signal
 import socket
 import threading
 import time
@@ -40,6 +41,7 @@ def connect(address: str) -> Iterator["Cluster"]:
             "--ray needs Ray. Install rngbench-static-eval[ray], here and on each node."
         ) from None
     _require_listening(address)
+    on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         # Workers import from the driver's current folder, which may hold submissions.
         with chdir("/"):
@@ -52,6 +54,7 @@ def connect(address: str) -> Iterator["Cluster"]:
             )
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise RngbenchError(f"Cannot join the Ray cluster at {address}: {error!s:.500}") from None
+    signal.signal(signal.SIGTERM, on_terminate)  # Ray's own prints a stack dump
     try:
         yield Cluster(ray)
     finally:

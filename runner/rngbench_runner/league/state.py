@@ -1,8 +1,8 @@
 """A league's folder. DIR/.private holds its state and its runs, and is never to be published."""
 
 import fcntl
-import os
 import secrets
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ import msgspec
 from rngbench_game.errors import UsageError
 from rngbench_game.panel import Sha256
 from rngbench_game.records import Record
-from rngbench_runner.files import json_text, require_free
+from rngbench_runner.files import json_text, publish, require_free
 from rngbench_runner.home import home
 from rngbench_runner.league.lineup import Entries, Lineup, RunKey
 from rngbench_runner.log import log
@@ -61,14 +61,21 @@ class LeagueFolder:
         with self._saving:
             self.update(finished=self.state.finished | {run: seal_sha256})
 
+    def discard(self, run: str) -> None:
+        """Drop a sealed run, but not its journal. It moves first: half of one looks like tampering."""
+        path, discarded = self.run_folder(run), self.run_folder(f"{run}.discarded")
+        shutil.rmtree(discarded, ignore_errors=True)
+        if path.exists():
+            shutil.rmtree(path.rename(discarded))
+        with self._saving:
+            if run in self.state.finished:
+                self.update(finished={key: seal for key, seal in self.state.finished.items() if key != run})
+
     def write_whole(self, path: Path, text: str) -> None:
         """After any crash, the file is the old one or the new one."""
         draft = self.private / f"{path.name}.draft"
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        draft.write_text(text, encoding="utf-8")
+        publish(draft, path)
 
 
 @contextmanager
