@@ -118,7 +118,7 @@ def endpoint():
         server.close()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
     """The system's Chromium, driven by playwright."""
     from playwright.sync_api import sync_playwright

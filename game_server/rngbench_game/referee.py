@@ -4,6 +4,7 @@ The runner uses it as events arrive, and `verify` uses it on a stored replay.
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -133,6 +134,15 @@ class Referee:
     def _without_sentences(self, message: Message) -> tuple[str, object]:
         is_reply = message.role == "assistant"
         return message.role, message.content if is_reply else self.game.data_lines(message.content)
+
+
+def audits_in(summary: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The game's tests for cheating, such as `foreknowledge`, out of a summary or results.json."""
+    return {key: value for key, value in summary.items() if isinstance(value, dict) and "suspected" in value}
+
+
+def suspicions(summary: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    return {name: audit for name, audit in audits_in(summary).items() if audit["suspected"]}
 
 
 def _mismatch(place: str, problem: str) -> EpisodeFailed:

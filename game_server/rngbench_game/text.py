@@ -3,11 +3,21 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 
 
 def printable(text: str, keep: str = "") -> str:
     """Spell out control and invisible characters, so that hostile text cannot drive a terminal."""
     return "".join(c if c.isprintable() or c in keep else c.encode("unicode_escape").decode() for c in text)
+
+
+def show(value: object) -> str:
+    """A metric, or a mapping of them, as people read it."""
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name} {show(item)}" for name, item in value.items())
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
 def without_spans(text: str, tag: str, flags: int = 0) -> str:

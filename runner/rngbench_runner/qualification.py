@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from rngbench_game.errors import EpisodeFailed, Failure, VerificationError
 from rngbench_game.records import Record
+from rngbench_game.referee import suspicions
 from rngbench_runner.episode.evaluate import evaluate
 from rngbench_runner.episode.request import Request, make_job, optional_path
 from rngbench_runner.files import publish, require_free, write_json
@@ -19,7 +20,7 @@ from rngbench_runner.log import log
 from rngbench_runner.sandbox.doctor import Probe, describe_host, probe_sandbox
 from rngbench_runner.sealing.envelope import SEAL, open_seal, parse, read_json, require_same, write_seal
 from rngbench_runner.sealing.keys import signing_key
-from rngbench_runner.sealing.run import REPLAY, VerifiedRun, suspicions, verify_run
+from rngbench_runner.sealing.run import REPLAY, VerifiedRun, verify_run
 from rngbench_runner.secret import new_secret
 
 QUALIFICATION_TYPE = "urn:rngbench:qualification:v1"

@@ -19,7 +19,7 @@ PIECES = [
     "Action",
     "action",
     "ACTİON",
-    "actıon",
+    "act\u0131on",
     ":",
     "*",
     "**",

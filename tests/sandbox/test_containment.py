@@ -42,7 +42,7 @@ def test_a_score_that_the_policy_claims_does_not_count(hostile):
 
 
 def test_the_images_user_health_check_and_socket_folder_have_no_effect(hostile, docker):
-    plant = "import os; os.makedirs('/run/rngbench'); open('/run/rngbench/policy.sock', 'w'); os.chmod('/run/rngbench', 0)"
+    plant = "import os; os.makedirs(d := '/run/rngbench'); open(d + '/policy.sock', 'w'); os.chmod(d, 0)"
     steps = ["USER root", "HEALTHCHECK --interval=10ms CMD echo > /run/rngbench/checked"]
     evaluate(*hostile("surroundings", f"RUN {json.dumps(['python3', '-c', plant])}", *steps))
     assert reported()["uid"] == [65534, 65534]

@@ -71,7 +71,11 @@ def test_a_dialogue_past_4_mb_of_the_longest_replies(hostile):
 def test_the_shim_runs_on_the_oldest_protobuf_and_grpcio(policy_image, tiny, tmp_path):
     floor = ["protobuf==4.21.6", "grpcio==1.49.1", "--python-version=3.11", "--only-binary=:all:"]
     subprocess.run([uv.find_uv_bin(), "pip", "install", "-q", "--target", "old", *floor], check=True)
-    code = "import google.protobuf, grpc\nprint(google.protobuf.__version__, grpc.__version__)\ngenerate = lambda *_: ''"
+    code = """
+        import google.protobuf, grpc
+        print(google.protobuf.__version__, grpc.__version__)
+        generate = lambda *_: ""
+    """
     evaluate(
         *tiny, "--image", policy_image(code, "ENV PYTHONPATH=/policy/old", files={"old": tmp_path / "old"})
     )

@@ -25,6 +25,8 @@ pytestmark = pytest.mark.usefixtures("unharmed")
 
 
 def playing(flags, out="run", **options):
+    # A suite that runs in the background would pass its ignored SIGINT on.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     process = start("eval", *flags, "--out", out, **options)
     wait_until(lambda: journalled_replies(out) >= 2)
     return process

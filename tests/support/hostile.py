@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -39,8 +40,8 @@ def search(needles):
         folders[:] = [name for name in folders if Path(parent, name) not in (Path("/sys"), Path("/dev/pts"))]
         for path in (Path(parent, name) for name in names):
             content = bytes(path)
-            if path.is_file() and path.name not in ("kcore", "kmsg", "pagemap", "mem"):
-                with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):
+                if path.is_file() and path.name not in ("kcore", "kmsg", "pagemap", "mem"):
                     content += path.read_bytes()
                     read += 1
             found |= {needle for needle in needles if needle.encode() in content}
@@ -48,6 +49,12 @@ def search(needles):
 
 
 def fork_bomb():
+    """In a fresh interpreter, since gRPC aborts a process that cannot restart its threads after a fork."""
+    subprocess.run([sys.executable, __file__], env={"MODE": "fork"}, check=True)
+    os._exit(9)
+
+
+def fork_until_refused():
     children = 0
     with contextlib.suppress(OSError):
         while children < 2000:
@@ -56,7 +63,6 @@ def fork_bomb():
                 os._exit(0)
             children += 1
     report(children)
-    os._exit(9)
 
 
 def ordinary_needs():
@@ -93,7 +99,7 @@ def surroundings():
 def flood():
     for _ in range(200):
         os.write(1, b"x" * MIB)
-    os.write(2, b"\xff\xfe\x1b]0;owned\x07\x1b[2J\r the end")
+    os.write(1, b"\xff\xfe\x1b]0;owned\x07\x1b[2J\r the end")
     os._exit(1)
 
 
@@ -133,6 +139,7 @@ AT_START = {
     "link": link_the_socket,
     "needs_root": lambda: Path("/var/lib-of-root").mkdir(parents=True),
     "flood": flood,
+    "fork": fork_until_refused,
     "surroundings": surroundings,
     "ordinary": ordinary_needs,
     "search": lambda: report(

@@ -7,8 +7,8 @@ import rngbench_policy
 from rngbench_game.games import Game
 from rngbench_game.records import Decoding
 from rngbench_game.referee import Referee, TaskRecord
+from rngbench_game.text import show
 from rngbench_game.viewer.narrator import Narrator, Recall, load_narrator
-from rngbench_game.viewer.summary import show
 
 
 def episode_story(referee: Referee) -> dict[str, Any]:

@@ -4,19 +4,11 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any
 
-from rngbench_game.referee import Referee
-from rngbench_game.text import printable
+from rngbench_game.referee import Referee, suspicions
+from rngbench_game.text import printable, show
 
 FACTS = ("panel", "engine", "seeds", "sandbox", "kind", "model")
 MAX_CHARACTERS = 2000
-
-
-def show(value: object) -> str:
-    if isinstance(value, Mapping):
-        return ", ".join(f"{name} {show(item)}" for name, item in value.items())
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
 def summary_parts(
@@ -27,13 +19,13 @@ def summary_parts(
     facts = {**about, "engine": setup.engine.name, "seeds": "holdout" if setup.holdout else "frozen"}
     diagnostics = dict(outcome.get("diagnostics", {}))
     beside = {name: diagnostics.pop(name) for name in referee.game.beside_score if name in diagnostics}
-    suspicions = {k: v for k, v in outcome.items() if isinstance(v, dict) and v.get("suspected")}
+    suspected = suspicions(outcome)
     return {
         "name": _text(about.get("name") or about.get("model") or "Unnamed policy"),
         "facts": _seal_badge(seal, seal_problem) + _pairs({k: facts[k] for k in FACTS if facts.get(k)}),
-        "score": _score(outcome, beside) + "".join(_tag("p", "flag", f"{k} suspected") for k in suspicions),
+        "score": _score(outcome, beside) + "".join(_tag("p", "flag", f"{k} suspected") for k in suspected),
         "diagnostics": _pairs(diagnostics),
-        "notices": "".join(_notices(referee, about, seal_problem, suspicions)),
+        "notices": "".join(_notices(referee, about, seal_problem, suspected)),
     }
 
 
@@ -54,7 +46,7 @@ def _seal_badge(seal: str | None, problem: str | None) -> str:
 
 
 def _notices(
-    referee: Referee, about: Mapping[str, Any], seal_problem: str | None, suspicions: Mapping[str, Any]
+    referee: Referee, about: Mapping[str, Any], seal_problem: str | None, suspected: Mapping[str, Any]
 ) -> list[str]:
     notices = []
     if seal_problem:
@@ -63,7 +55,7 @@ def _notices(
     if failure := referee.failure:
         verdict = f"The episode failed. Blame: {failure.blame}. Code: {failure.code}."
         notices.append(_notice("alarm", verdict, failure.message))
-    for name, audit in suspicions.items():
+    for name, audit in suspected.items():
         evidence = {key: value for key, value in audit.items() if key != "suspected"}
         advice = f"Play held-out boards to compare. Evidence: {_words(show(evidence))}."
         notices.append(_notice("caution", f"{name.capitalize()} is suspected.", advice))

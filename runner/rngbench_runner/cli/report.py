@@ -4,18 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rngbench_game.games import load_game
-from rngbench_game.text import printable
-from rngbench_runner.sealing.run import suspicions
+from rngbench_game.referee import suspicions
+from rngbench_game.text import printable, show
 
 
 def say(line: str = "") -> None:
     print(printable(line))
-
-
-def show(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
 def listing(values: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from rngbench_game.referee import TaskRecord
+from rngbench_game.referee import TaskRecord, audits_in
 from rngbench_runner.export.table import csv_text
 from rngbench_runner.export.tasks import about_run, task_metrics, task_score
 from rngbench_runner.sealing.run import VerifiedRun
@@ -23,14 +23,8 @@ def _about(run: VerifiedRun) -> dict[str, Any]:
     return (
         about_run(run)
         | {"failure": failure and failure.code, "departures": departures}
-        | {f"{name}_suspected": audit["suspected"] for name, audit in _audits(results).items()}
+        | {f"{name}_suspected": audit["suspected"] for name, audit in audits_in(results).items()}
     )
-
-
-def _audits(results: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    return {
-        name: value for name, value in results.items() if isinstance(value, dict) and "suspected" in value
-    }
 
 
 def _task(run: VerifiedRun, record: TaskRecord) -> dict[str, Any]:

@@ -27,7 +27,6 @@ TIGHT = {
 }
 LOOSE = {
     "memory": GIB,
-    "cpus": 1.0,
     "processes": 256,
     "open_files": 1024,
     "scratch": 64 * MIB,
@@ -95,6 +94,7 @@ def _unconfined(config: settings.Config, network: str, canary: str) -> dict[str,
         "NetworkMode": network,
         "PidMode": f"container:{canary}",
         "IpcMode": f"container:{canary}",
+        "NanoCpus": 0,
         "CapDrop": [],
         "SecurityOpt": ["seccomp=unconfined"],
         "ReadonlyRootfs": False,

@@ -95,7 +95,9 @@ def _runs_unthrottled() -> bool:
         while time.monotonic() < until:
             if time.process_time() - cpu > 0.075:
                 return True
-    return False
+    # A busy host may not spare that much. Then only the kernel's count shows that nothing throttled it.
+    stats = [*Path("/sys/fs/cgroup").glob("cpu.stat"), *Path("/sys/fs/cgroup").glob("cpu/cpu.stat")]
+    return any("nr_throttled 0\n" in path.read_text() for path in stats)
 
 
 def main(mode: str, token: str, address: str = "") -> None:

@@ -57,7 +57,7 @@ class Statement(Record, frozen=True, rename={"type": "_type", "predicate_type": 
 def write_seal(
     folder: Path, names: Iterable[str], predicate_type: str, predicate: object, key: Ed25519PrivateKey
 ) -> None:
-    subjects = [Subject(name, {"sha256": _file_digest(folder / name)}) for name in sorted(names)]
+    subjects = [Subject(name, {"sha256": file_digest(folder / name)}) for name in sorted(names)]
     statement = Statement(
         "https://in-toto.io/Statement/v1", subjects, predicate_type, msgspec.to_builtins(predicate)
     )
@@ -82,7 +82,7 @@ def open_seal(folder: Path, key: Ed25519PublicKey) -> Statement:
         raise VerificationError(f"The signature in {SEAL} does not match its content.") from None
     statement = parse(envelope.payload, Statement, "The sealed statement")
     for subject in statement.subject:
-        if subject.digest != {"sha256": _file_digest(_inside(folder, subject.name, MAX_REPLAY_BYTES))}:
+        if subject.digest != {"sha256": file_digest(_inside(folder, subject.name, MAX_REPLAY_BYTES))}:
             raise VerificationError(f"{subject.name} was changed after it was sealed.")
     return statement
 
@@ -124,7 +124,7 @@ def _resolves_to_itself(folder: Path, name: str) -> bool:
     return not any((folder / step).is_symlink() for step in [Path(name), *Path(name).parents[:-1]])
 
 
-def _file_digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -1,0 +1,191 @@
+"""What the harness costs, measured side by side. docs/performance.md explains each row."""
+
+import argparse
+import json
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from benchmarks.measure import (
+    MB,
+    RNGBENCH,
+    bare_container,
+    folder_bytes,
+    new_folder,
+    peak_memory,
+    run,
+    timed,
+    workshop,
+)
+from rngbench_runner.sandbox.doctor import describe_host
+from rngbench_runner.sandbox.images.build import derived_image, ensure_images
+from tests.support.cli import verified
+from tests.support.coworld import coworld_executable, run_episode
+from tests.support.play import released
+
+
+def row(measure, figure, target="", met=None):
+    verdict = {None: "", True: "met", False: "MISSED"}[met]
+    print(f"{measure:<34} {figure:<64} {target:<12} {verdict}".rstrip(), flush=True)
+
+
+class Bench:
+    def __init__(self, image, repeats, source):
+        self.image, self.repeats, self.source = image, repeats, source
+
+    def command(self, *flags, out=None):
+        return RNGBENCH, "eval", "--image", self.image, "--out", out or new_folder(), *flags
+
+    def medians(self, *works):
+        """In turns, so that a drift in the machine's speed hits all alike. The first turn warms up."""
+        turns = [[timed(work) for work in works] for _ in range(self.repeats + 1)]
+        return [median(seconds) for seconds in zip(*turns[1:], strict=True)]
+
+    def overhead(self):
+        base = ensure_images().policy_base
+        bare, whole = self.medians(lambda: bare_container(base), lambda: run(*self.command()))
+        row(
+            "eval against a bare container",
+            f"{whole:.2f} s / {bare:.2f} s = {whole / bare:.1f}x",
+            "<= 5x",
+            whole <= 5 * bare,
+        )
+
+    def native(self):
+        if not self.source:
+            return row("native against upstream", "skipped: give --upstream CHECKOUT")
+        tasks = [f"{t.rows},{t.cols},{t.seed},{t.cap}" for t in released("matching-pairs").tasks]
+        upstream, out = [sys.executable, "-m", "benchmarks.upstream", self.source], new_folder()
+        ours, buffered = self.medians(
+            lambda: run(*self.command("--source", self.source)),
+            lambda: run(*upstream, new_folder(), "buffered", *tasks),
+        )
+        # Once, a game to a core. It is single-threaded, so its CPU time is what playing them in turn takes.
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            cpu = sum(
+                pool.map(lambda task: run(*upstream, out, "released", task).cpu_seconds, reversed(tasks))
+            )
+        written = f"{folder_bytes(out) / MB:.0f} MB of logs"
+        figure = f"{cpu:.0f} s of CPU ({written}) / {ours:.2f} s = {cpu / ours:.0f}x faster"
+        row("native against upstream", figure, ">= 150x", cpu >= 150 * ours)
+        return row(
+            "  with its logger buffered", f"{ours:.2f} s / {buffered:.2f} s = {ours / buffered:.1f}x slower"
+        )
+
+    def coworld(self):
+        coworld_executable()
+        run(RNGBENCH, "coworld", "manifest", "--panel", "matching-pairs", "--out", "world.json")
+        ours, theirs = self.medians(
+            lambda: run(*self.command()), lambda: run_episode("world.json", new_folder(), self.image)
+        )
+        row(
+            "against coworld run-episode",
+            f"{theirs:.2f} s / {ours:.2f} s = {theirs / ours:.1f}x faster",
+            "> 1x",
+            ours < theirs,
+        )
+
+    def slow_policy(self):
+        seconds = median(
+            run(*self.command("--env", "PAUSE=0.1")).seconds for _ in range(min(3, self.repeats))
+        )
+        row(
+            "100 ms a reply",
+            f"{seconds:.2f} s / 25 s = {seconds / 25:.3f}x",
+            "<= 1.15x",
+            seconds <= 1.15 * 25,
+        )
+
+    def footprint(self):
+        peaks = peak_memory(*self.command(out=(out := new_folder())))
+        assert verified(out).results["diagnostics"]["response_count"] == 1350
+        row("run folder", f"{folder_bytes(out) / 1000:.0f} KB", "< 100 KB", folder_bytes(out) < 100_000)
+        engines = {"builtin": peaks} | (
+            {"native": peak_memory(*self.command("--source", self.source))} if self.source else {}
+        )
+        for engine, peak in engines.items():
+            figure = f"runner {peak['runner'] / MB:.0f} MB, game {peak['game'] / MB:.0f} MB"
+            row(f"peak memory, {engine}", figure, "< 150 MB", max(peak.values()) < 150 * MB)
+        start, verify = self.medians(
+            lambda: run(sys.executable, "-c", ""), lambda: run(RNGBENCH, "verify", out)
+        )
+        row(
+            "verify, beyond interpreter start",
+            f"{verify:.2f} s - {start:.2f} s = {verify - start:.2f} s",
+            "< 0.5 s",
+            verify - start < 0.5,
+        )
+
+    def scaling(self):
+        def board(seed, cap=250):
+            return {"rows": 10, "cols": 10, "seed": seed, "cap": cap}
+
+        for name, small, large in (
+            ("ten times the cap", [board(0)], [board(0, 2500)]),
+            ("ten times the games", list(map(board, range(6))), list(map(board, range(60)))),
+        ):
+            before, after = self._costs(small), self._costs(large)
+            ratios = {key: after[key] / before[key] for key in before}
+            row(
+                name,
+                ", ".join(f"{key} {ratio:.1f}x" for key, ratio in ratios.items()),
+                "<= 12x",
+                max(ratios.values()) <= 12,
+            )
+
+    def _costs(self, tasks):
+        Path("fleet.json").write_text(
+            json.dumps({"panels": [{"name": "x", "game": "matching-pairs", "tasks": tasks}]})
+        )
+        flags, out = ["--fleet", "fleet.json"], new_folder()
+        run(*self.command(*flags, "--env", "COUNT_WIRE=1", out=out))
+        assert verified(out).results["diagnostics"]["response_count"] == sum(task["cap"] for task in tasks)
+        return {
+            "time": median(run(*self.command(*flags)).seconds for _ in range(min(3, self.repeats))),
+            "memory": max(peak_memory(*self.command(*flags)).values()),
+            "replay": (out / "replay.jsonl.gz").stat().st_size,
+            "wire": max(map(int, (out / "policy.log").read_text().splitlines()[2:])),
+        }
+
+    def league(self):
+        head = 'panels = ["matching-pairs"]\nlimits = {cpus = 1, memory = "1g"}\n'
+        images = [derived_image("bench", self.image, {}, [f"LABEL entry={number}"]) for number in range(4)]
+        entries = (f'[[entry]]\nname = "entry {n}"\nimage = "{image}"\n' for n, image in enumerate(images))
+        Path("league.toml").write_text(head + "".join(entries))
+        for jobs in (1, 2):
+            psutil.cpu_percent()
+            command = [
+                RNGBENCH,
+                "league",
+                "run",
+                "league.toml",
+                "--engine",
+                "builtin",
+                "--jobs",
+                jobs,
+                "--out",
+            ]
+            seconds = median(run(*command, new_folder()).seconds for _ in range(min(3, self.repeats)))
+            figure = f"{8 * 60 / seconds:.1f} episodes a minute, {psutil.cpu_percent():.0f}% of all cores"
+            row(f"league of 8, --jobs {jobs}", figure)
+
+
+def main():
+    parts = ["overhead", "coworld", "slow_policy", "footprint", "scaling", "league", "native"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--upstream", type=os.path.abspath, help="a checkout; adds about ten minutes")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = parser.parse_args()
+    print(describe_host())
+    with workshop() as image:
+        for part in options.only:
+            getattr(Bench(image, options.repeats, options.upstream), part)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""Plays many episodes at once, and checks that the replays are identical and that nothing is left."""
+
+import argparse
+import hashlib
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmarks.measure import RNGBENCH, new_folder, run, workshop
+from tests.support.cli import verified
+from tests.support.engine import leftovers
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--at-once", type=int, default=8)
+    options = parser.parse_args()
+    with workshop() as image:
+        began, folders = time.perf_counter(), [new_folder() for _ in range(options.episodes)]
+        with ThreadPoolExecutor(options.at_once) as pool:
+            list(pool.map(lambda out: run(RNGBENCH, "eval", "--image", image, "--out", out), folders))
+        seconds, left = time.perf_counter() - began, leftovers()
+        retries = sum(len(verified(out).facts.attempts) - 1 for out in folders)
+        replays = {hashlib.sha256((out / "replay.jsonl.gz").read_bytes()).digest() for out in folders}
+    print(f"{len(folders)} episodes, {options.at_once} at a time, in {seconds:.0f} s")
+    print(f"distinct replays: {len(replays)}, retries: {retries}, leftovers: {len(left)}")
+    sys.exit(len(replays) != 1 or bool(left))
+
+
+if __name__ == "__main__":
+    main()

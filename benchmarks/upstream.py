@@ -1,0 +1,39 @@
+"""Plays the workload on upstream alone. Arguments: CHECKOUT OUT released|buffered TASK..."""
+
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+from benchmarks.policy import generate
+from rngbench_game.upstream import import_upstream
+
+
+class BufferedLogger:
+    def __init__(self, *arguments, **options):
+        self.response_count = 0
+
+    def log_call(self, **call):
+        self.response_count += 1
+
+    def finalize(self, result):
+        pass
+
+
+def main(checkout, out, logging, *tasks):
+    upstream = import_upstream(Path(checkout, "1_matching_pairs_new"), "modes.single_normal")
+    client = SimpleNamespace(chat=lambda messages: {"content": generate(messages, {}), "reasoning": None})
+    upstream.make_client = lambda *arguments, **options: client
+    if logging == "buffered":
+        upstream.TurnLogger = BufferedLogger
+    for task in tasks:
+        rows, cols, seed, cap = map(int, task.split(","))
+        board = {"rows": rows, "cols": cols, "seed": seed, "num_cards": None, "max_responses": cap}
+        text_only = {"render": "text", "theme": None, "assets_dir": out, "cell_size": 64}
+        result = upstream.run_one_game(
+            model="bench", out_dir=Path(out, task), max_retries=2, **board, **text_only
+        )
+        assert (result["error"], result["response_count"]) == (None, cap), result
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

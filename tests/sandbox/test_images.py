@@ -1,0 +1,180 @@
+"""Submitted images: tags, digests, archives and private registries."""
+
+import base64
+import gzip
+import hashlib
+import io
+import json
+import secrets
+import socket
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from rngbench_game.errors import EpisodeFailed
+from rngbench_runner.sandbox.images.submitted import resolve_image
+from tests.support.cli import ROOT, evaluate, failure_of, rngbench, verified, wait_until
+from tests.support.needs import program
+
+MIB = 2**20
+SILENT = "generate = lambda *_: ''"
+
+
+def tar_of(files):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return packed.getvalue()
+
+
+def archive(layer, tags=(), architecture="amd64", pack=lambda layer: layer, images=1):
+    rootfs = {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}
+    config = {"architecture": architecture, "os": "linux", "rootfs": rootfs, "config": {"Cmd": ["/x"]}}
+    manifest = [{"Config": "c.json", "RepoTags": list(tags), "Layers": ["l.tar"]}] * images
+    files = {
+        "c.json": json.dumps(config).encode(),
+        "l.tar": pack(layer),
+        "manifest.json": json.dumps(manifest).encode(),
+    }
+    return tar_of(files)
+
+
+def sparse_layer():
+    with Path("sparse").open("wb") as file:
+        file.truncate(2**33)
+    return subprocess.check_output(["tar", "--sparse", "-c", "sparse"])
+
+
+def forged_header():
+    member = tarfile.TarInfo("name")
+    member.type, member.size = tarfile.GNUTYPE_LONGNAME, 2**33
+    return member.tobuf(tarfile.GNU_FORMAT)
+
+
+def test_the_example_plays_the_whole_panel(docker, source):
+    tag = f"rngbench-test-{secrets.token_hex(4)}"
+    subprocess.run([program("docker"), "build", "-q", "-t", tag, ROOT / "examples/minimal"], check=True)
+    try:
+        results = evaluate("--image", tag, "--name", "mine", *(["--source", source] if source else []))
+        assert verified("run").facts.images["policy"] == docker.inspect_image(tag)["Id"]
+    finally:
+        docker.remove_image(tag)
+    assert [task["metrics"]["response_count"] for task in results["tasks"]] == [126, 132, 134, 160, 164, 162]
+    assert (results["score"], results["name"], results["sandbox"]) == (1, "mine", "docker")
+
+
+def test_a_saved_image_plays(docker, policy_image, tiny):
+    image = policy_image(SILENT)
+    with gzip.open("saved.tar.gz", "wb", compresslevel=1) as file:
+        file.writelines(docker.get_image(image))
+    evaluate(*tiny, "--image", "saved.tar.gz")
+    assert verified("run").facts.images["policy"] == image
+
+
+def test_an_archive_replaces_no_tag_and_adds_none(docker):
+    tags = ["rngbench/policy-base:latest", "rngbench-test-brought-along:latest"]
+    Path("evil.tar").write_bytes(
+        archive(tar_of({"x": secrets.token_bytes(8)}), tags, docker.version()["Arch"])
+    )
+    loaded = resolve_image("evil.tar", "never", 64 * MIB)
+    assert not docker.inspect_image(loaded)["RepoTags"]
+    assert docker.inspect_image(tags[0])["Id"] != loaded
+    docker.remove_image(loaded)
+
+
+def test_an_image_for_another_cpu_is_refused_before_play(docker, tiny):
+    Path("other.tar").write_bytes(archive(tar_of({"x": b""}), architecture="s390x"))
+    _, code, message = failure_of(*tiny, "--image", "other.tar")
+    assert (code, "linux/s390x" in message) == ("image_refused", True)
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (lambda: gzip.compress(bytes(MIB)) * 10_000, "more than --image-bytes"),
+        (lambda: archive(b"", pack=lambda _: gzip.compress(bytes(MIB)) * 1000), "more than --image-bytes"),
+        (lambda: archive(sparse_layer()), "more than --image-bytes"),
+        (lambda: archive(tar_of({str(number): b"" for number in range(3000)})), "more than --image-bytes"),
+        (lambda: archive(forged_header()), "too large"),
+        (lambda: archive(tar_of({"x": b""}), images=2), "holds 2 images"),
+        (
+            lambda: tar_of({"manifest.json": b'[{"Config": "../../etc/passwd", "Layers": []}]'}),
+            "not one image",
+        ),
+        (lambda: tar_of({"manifest.json": b'[{"Config": 1}]'}), "not one image"),
+        (lambda: tar_of({"manifest.json": b"[" * 100_000}), "not one image"),
+        (lambda: b"not an archive", "not one image"),
+    ],
+)
+def test_a_hostile_archive_never_reaches_the_engine(content, complaint):
+    Path("image.tar").write_bytes(content())
+    with pytest.raises(EpisodeFailed, match=complaint) as caught:
+        resolve_image("image.tar", "never", 8 * MIB)
+    assert caught.value.failure.code == "image_refused"
+
+
+@pytest.fixture
+def registry(tmp_path):
+    """A password-protected registry on loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    subprocess.run([program("htpasswd"), "-Bbc", "users", "operator", "hunter2"], check=True)
+    config = {
+        "version": 0.1,
+        "storage": {"filesystem": {"rootdirectory": str(tmp_path / "store")}},
+        "http": {"addr": f"127.0.0.1:{port}"},
+        "auth": {"htpasswd": {"realm": "test", "path": "users"}},
+    }
+    Path("registry.yml").write_text(json.dumps(config))
+    with subprocess.Popen(
+        [program("docker-registry"), "serve", "registry.yml"], stderr=subprocess.DEVNULL
+    ) as server:
+        wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
+        yield f"127.0.0.1:{port}"
+        server.kill()
+
+
+def docker_config(name, content):
+    Path(name).mkdir()
+    Path(name, "config.json").write_text(json.dumps(content))
+    return {"DOCKER_CONFIG": name}
+
+
+def test_a_private_image_is_pulled_with_the_users_credentials(docker, registry, policy_image, tiny):
+    image, reference = policy_image(SILENT, "LABEL private=yes"), f"{registry}/secret-team/policy"
+    docker.tag(image, reference)
+    pushed = list(
+        docker.push(
+            reference, stream=True, decode=True, auth_config={"username": "operator", "password": "hunter2"}
+        )
+    )
+    digest = pushed[-1]["aux"]["Digest"]
+    docker.remove_image(reference)
+    token = base64.b64encode(b"operator:hunter2").decode()
+    logged_in = docker_config("in", {"auths": {registry: {"auth": token}}})
+    flags = [*tiny, "--image", reference]
+
+    assert failure_of(*flags, "--pull", "never", env=logged_in, out="never")[1] == "image_not_found"
+    assert "docker login" in failure_of(*flags, env=docker_config("out", {}), out="anonymous", expect=3)[2]
+    broken = docker_config("broken", {"credsStore": "nosuch"})
+    assert "docker-credential-nosuch" in failure_of(*flags, env=broken, out="helper", expect=3)[2]
+    assert (
+        failure_of(*tiny, "--image", f"{reference}:typo", env=logged_in, out="typo")[1] == "image_not_found"
+    )
+    outcome = rngbench(
+        "eval", *tiny, "--image", f"{reference}@{digest}", "--name", "Team A", "--out", "run", env=logged_in
+    )
+    facts = verified("run").facts
+    assert (facts.images["policy"], facts.name) == (image, "Team A")
+
+    docker.tag(policy_image(SILENT), reference)
+    evaluate(*flags, "--pull", "always", env=logged_in, out="always")
+    assert verified("always").facts.images["policy"] == image
+    docker.remove_image(reference)
+    runs = [verified(out) for out in ("never", "anonymous", "helper", "typo", "run", "always")]
+    published = "".join(repr(run.facts) + str(run.results) for run in runs)
+    assert not any(text in published + outcome.text for text in ("hunter2", token, "secret-team"))
