@@ -62,7 +62,7 @@ def generate(messages: list[Message], params: Params) -> Generated:
         )
         tokens = output.sequences[0].tolist()
         # The last token was chosen but never fed back, so it is not in the cache.
-        pasts.keep(messages, Past(tokens[:-1], output.past_key_values))
+        pasts.keep(messages, Past(tokens[:-1], output.cache))
         completion = tokens[len(prompt) :]
         seconds = time.monotonic() - began
         print(f"prompt={len(prompt)} reused={reused} completion={len(completion)} seconds={seconds:.2f}")

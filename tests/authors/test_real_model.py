@@ -123,7 +123,10 @@ def test_in_process_the_cache_forgets_a_replaced_reply(docker, docker_build, in_
     flags += ["--mount", f"{weights}:/model", *FLEET, "--panel", "small-maze"]
     play_with_and_without_reuse("--image", docker_build("muted"), *flags)
     assert all(reply.reasoning for reply in replies_of("cached"))
-    assert logged("cached", "reused")[1:] == logged("cached", "prompt")[:-1]
+    prompt, completion, reused = (logged("cached", name) for name in ("prompt", "completion", "reused"))
+    # The second turn keeps the first prompt, and drops the reply to it.
+    assert completion[0] > 1
+    assert reused[1] == prompt[0]
 
 
 def test_in_process_it_asks_for_its_weights(docker, in_process):
