@@ -1,6 +1,8 @@
 """fleet.json: the one index of panels."""
 
 import json
+import re
+import unicodedata
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -51,7 +53,7 @@ class RosterEntry(Record, frozen=True):
 class PanelEntry(Record, frozen=True):
     """What is left out is taken from the released panel of the same game."""
 
-    name: Annotated[str, Meta(pattern=r"^\w[\w .-]{0,63}$")]
+    name: Annotated[str, Meta(max_length=50)]
     game: str
     tasks: Annotated[list[TaskEntry], Meta(min_length=1, max_length=MAX_TASKS)]
     description: str = ""
@@ -65,6 +67,12 @@ class PanelEntry(Record, frozen=True):
     roster: list[RosterEntry] = []
     # Every digest released under this name. Only the shipped file's list counts.
     released_digests: list[Sha256] = []
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "name", name := _tidy(self.name))
+        # It becomes a folder's name.
+        if not name.isprintable() or not re.fullmatch(r"[^./\\][^/\\]*", name):
+            raise ValueError("a panel's name is printable text, with no slash and no dot in front")
 
     def definition(self) -> Panel:
         metric = load_game(self.game).metric
@@ -92,7 +100,7 @@ class Fleet(Record, frozen=True):
     def panel(self, name: str | None) -> PanelEntry:
         """With no name, the first."""
         for entry in self.panels:
-            if name in (None, entry.name):
+            if name is None or _tidy(name) == entry.name:
                 return entry
         raise UsageError(
             f"There is no panel {name!r}. Choose from: {', '.join(p.name for p in self.panels)}."
@@ -129,6 +137,10 @@ def panel_label(digest: str) -> str:
 
 def fleet_schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Fleet)}
+
+
+def _tidy(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip())
 
 
 def _parse(path: Path) -> Fleet:

@@ -1,6 +1,7 @@
 import importlib
 import json
 import subprocess
+import unicodedata
 from pathlib import Path
 
 import jsonschema
@@ -95,7 +96,7 @@ def test_a_panel_that_takes_a_released_name_is_custom_and_outlives_its_file():
         ([pairs(*({"rows": 26, "cols": 26, "seed": s, "cap": 10_000} for s in range(9)))], "fewer tasks"),
         ([pairs(game="chess")], "the games are"),
         ([pairs(seeds=[1])], "unknown field `seeds`"),
-        ([pairs(name="../up")], r"panels\[0\].name"),
+        ([pairs(name="../up")], r"no slash.*panels\[0\]"),
         ([pairs(), pairs()], "another panel has this name"),
     ],
 )
@@ -107,9 +108,12 @@ def test_a_wrong_fleet_is_explained(panels, complaint):
 def test_a_fleet_saved_on_windows_is_the_same_fleet():
     text = json.dumps({"panels": [pairs(name="Größe 记忆")]}, indent=2, ensure_ascii=False)
     Path("clean.json").write_bytes(text.encode())
-    Path("saved.json").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    Path("saved.json").write_bytes(
+        unicodedata.normalize("NFD", text).replace("\n", "\r\n").encode("utf-8-sig")
+    )
     assert load_fleet(Path("saved.json")) == load_fleet(Path("clean.json"))
     assert "Größe 记忆 (results call it custom)" in rngbench("fleet", "--fleet", "saved.json").stdout
+    assert "Gr\\xf6" in rngbench("fleet", "--fleet", "saved.json", env={"PYTHONIOENCODING": "ascii"}).stdout
 
 
 def test_the_schema_is_current_and_accepts_the_fleets():

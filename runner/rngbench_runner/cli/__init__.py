@@ -1,8 +1,10 @@
 """The `rngbench` command. Each command's module is imported only when it is needed."""
 
+import io
 import pkgutil
 import signal
 import sys
+from typing import cast
 
 import typer
 
@@ -50,6 +52,8 @@ def make_app(names: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    # Names and policies' words may hold characters that the terminal's encoding lacks.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     # Both unwind like Ctrl-C, so that containers are removed.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:  # nohup ignores SIGHUP
