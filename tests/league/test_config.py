@@ -91,7 +91,7 @@ def test_the_example_is_a_league():
         ('[[entry]]\nimage = "x"', "entry 1: It needs the key `name`"),
         (ENTRY.replace("[[entry]]", "[entry]"), "double brackets"),
         (ENTRY.replace("[[entry]]", "[[entries]]"), "Did you mean entry?"),
-        (ENTRY.replace('"mine"', "“mine”"), "line 2"),
+        (ENTRY.replace('"mine"', "“mine”"), "(at line 2, column 8). The line is 'name = \\u201cmine"),
         ('panels = "maze"\n' + ENTRY, "panels: Expected `array`"),
         ("repeats = 2\n" + ENTRY, "repeats needs `holdout = true`"),
         ('holdout = false\nsecret_file = "s"\n' + ENTRY, "secret_file is for held-out boards"),

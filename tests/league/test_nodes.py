@@ -18,7 +18,7 @@ from rngbench_runner.episode.request import Request, make_job
 from rngbench_runner.league.ray_driver import referee_line
 from rngbench_runner.sandbox.engine import find_image
 from rngbench_runner.sandbox.images.transfer import obtain_image, registry_digests, saved_image
-from tests.league.support import TINY_FLEET
+from tests.league.support import TINY_FLEET, run_league, write_league
 from tests.support.cli import wait_until
 from tests.support.needs import program, unavailable
 
@@ -128,3 +128,14 @@ def test_an_image_is_pulled_by_its_digest(docker, policy_image, tmp_path):
         registry.kill()
         registry.wait()
     assert not obtain_image(image, digests, None)
+
+
+@pytest.mark.slow
+def test_a_wrong_address_is_refused_before_ray_is_given_it(ray_node):
+    write_league({"mine": {"image": "my-policy"}})
+    assert "HOST:PORT" in run_league("--ray", "6379", expect=2).stderr
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert (
+            "Nothing answers" in run_league("--ray", f"127.0.0.1:{closed.getsockname()[1]}", expect=3).stderr
+        )

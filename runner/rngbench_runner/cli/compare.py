@@ -7,8 +7,9 @@ import typer
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from rngbench_game.errors import UsageError
+from rngbench_game.text import show
 from rngbench_runner.cli import options
-from rngbench_runner.cli.report import listing, print_table, say
+from rngbench_runner.cli.report import print_table, say
 from rngbench_runner.files import json_text
 from rngbench_runner.league.comparison import compare_runs
 from rngbench_runner.league.config import clean_name
@@ -51,9 +52,9 @@ def _print_comparison(comparison: dict[str, Any], a: str, b: str) -> None:
     tasks, (low, high) = comparison["tasks"], comparison["interval"]
     print_table(["task", "A", "B", "A - B"], (list(task.values()) for task in tasks))
     say()
-    say(listing({key: comparison[key] for key in ("panel", "metric", "engine", "seeds", "sandbox")}))
+    say(show({key: comparison[key] for key in ("panel", "metric", "engine", "seeds", "sandbox")}))
     for label, name, side in (("A", a, comparison["a"]), ("B", b, comparison["b"])):
-        beside = f" with {listing(side['beside_score'])}" if side["beside_score"] else ""
+        beside = f" with {show(side['beside_score'])}" if side["beside_score"] else ""
         flags = "".join(f"; {flag} is suspected" for flag in side["flags"])
         say(f"{label}: {name} ({side['kind']}), {side['score']:.4f}{beside}{flags}")
     say(

@@ -71,10 +71,7 @@ _SIZE_KEYS = {"episode_bytes", "memory", "scratch", "shm", "socket_volume", "log
 def read_league(path: Path) -> LeagueConfig:
     text, folder = read_typed_file(path, "league file"), path.absolute().parent
     with about(str(path)):
-        try:
-            table = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"This is not TOML: {error}. Text needs straight quotes around it.") from None
+        table = _parsed(text)
         _require_known(table, _LEAGUE_KEYS)
         entries = _entries(table.pop("entry", []), folder)
         league = _converted(table | {"limits": _limits(table.get("limits", {}))}, LeagueConfig)
@@ -84,7 +81,6 @@ def read_league(path: Path) -> LeagueConfig:
             raise UsageError("repeats needs `holdout = true`: the frozen boards are the same every time.")
         return replace(
             league,
-            panels=[unicodedata.normalize("NFC", name.strip()) for name in league.panels],
             fleet=league.fleet and _beside(folder, "fleet", league.fleet),
             secret_file=league.secret_file and _beside(folder, "secret_file", league.secret_file),
             entry=entries,
@@ -107,6 +103,19 @@ def about(place: str) -> Iterator[None]:
         yield
     except UsageError as error:
         raise UsageError(f"{place}: " + re.sub(r"(?<!\S)--([a-z-]+)", as_key, str(error))) from None
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        # Quoted in ASCII, which shows up curly quotes and no-break spaces.
+        number = re.search(r"\(at line (\d+)", str(error))
+        line = number and text.split("\n")[int(number[1]) - 1]
+        advice = (
+            f" The line is {line!a:.200}. Use plain spaces, and straight quotes around text." if line else ""
+        )
+        raise UsageError(f"This is not TOML: {error}.{advice}") from None
 
 
 def _entries(tables: Any, folder: Path) -> list[EntryConfig]:

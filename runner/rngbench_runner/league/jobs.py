@@ -1,6 +1,5 @@
 """Turns a league file into a Job for each entry and each reference, on each panel."""
 
-import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -71,12 +70,11 @@ def make_plan(config: LeagueConfig, common: Request, folder: LeagueFolder) -> Pl
 
 def _panels(config: LeagueConfig) -> list[PanelEntry]:
     fleet = load_fleet(optional_path(config.fleet))
-    spelt = {unicodedata.normalize("NFC", panel.name): panel.name for panel in fleet.panels}
     with about("panels"):
-        if LINEUP in config.panels:
+        panels = {panel.name: panel for panel in map(fleet.panel, config.panels or [None])}
+        if LINEUP in panels:
             raise UsageError(f"A league's panel cannot be called {LINEUP}. Rename it.")
-        names = dict.fromkeys(spelt.get(name, name) for name in config.panels)
-        return [fleet.panel(name) for name in names] or [fleet.panel(None)]
+    return list(panels.values())
 
 
 def _request(entry: EntryConfig, common: Request) -> Request:

@@ -6,13 +6,14 @@ from rngbench_game.errors import Blame, VerificationError
 from rngbench_game.games import load_game
 from rngbench_game.holdout import Holdout
 from rngbench_game.records import Record
+from rngbench_game.referee import suspicions
 from rngbench_runner.episode.journal import TAINTING_CODES
 from rngbench_runner.league.lineup import Attempt, Slot, Terms, changed_limits
 from rngbench_runner.league.state import LeagueFolder
 from rngbench_runner.league.statistics import interval
 from rngbench_runner.sealing.envelope import SEAL, file_digest
 from rngbench_runner.sealing.keys import signing_key
-from rngbench_runner.sealing.run import VerifiedRun, suspicions, verify_run
+from rngbench_runner.sealing.run import VerifiedRun, verify_run
 
 
 class Cause(Record, frozen=True):
@@ -32,7 +33,7 @@ class Outcome(Record, frozen=True, omit_defaults=True):
 
 def outcome_of(run: VerifiedRun) -> Outcome:
     results = run.results
-    flags = suspicions(results)
+    flags = list(suspicions(results))
     if failure := run.referee.failure:
         return Outcome("failed", flags=flags, failure=Cause(failure.blame, failure.code))
     return Outcome(

@@ -160,13 +160,13 @@ class Cluster:
 
 def referee_line(journal: Journal, line: bytes) -> None:
     """The journal replays each move. This checks the rest of what a node says."""
+    if journal.settled:
+        return
     try:
         entry = _decode(line)
     except msgspec.MsgspecError as error:
         raise failed("referee_mismatch", f"A node sent a malformed entry: {error}") from None
     image = journal.job.submission.image_id
-    if journal.settled:
-        return
     if not journal.attempts and not isinstance(entry, Began):
         raise failed("referee_mismatch", "A node reported on an episode that had not begun")
     if isinstance(entry, Staged) and image not in (None, entry.images.get("policy")):

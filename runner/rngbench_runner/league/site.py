@@ -6,6 +6,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from rngbench_game.text import show
 from rngbench_runner.league.board import BOARD, SECRET, TABLE, Row
 from rngbench_runner.league.lines import diagnostic_names, divisions, heading
 from rngbench_runner.league.lineup import LINEUP
@@ -67,7 +68,7 @@ def _division(title: str, lines: list[Row], names: list[str]) -> str:
 
 def _line(line: Row, names: list[str]) -> str:
     played_by = filter(None, [line.get("image_id", "")[:19], line.get("model")])
-    limits = ", ".join(f"{name} {value}" for name, value in line.get("limits", {}).items())
+    limits = show(line.get("limits", {}))
     link = f'<a href="{escape(line["replay"])}">Replay</a>' if "replay" in line else ""
     cells = [
         f"<td class=rank>{line['rank'] or ''}",
@@ -95,4 +96,4 @@ def _interval(line: Row) -> str:
 
 
 def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.3f}" if isinstance(value, float) else f"{value:d}"
+    return "" if value is None else escape(show(value))
