@@ -1,6 +1,4 @@
-import fcntl
 import os
-import tempfile
 import textwrap
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +10,7 @@ from rngbench_runner.sandbox import engine
 from rngbench_runner.sandbox.images.build import build_image, ensure_images
 from tests.support.cli import ROOT
 from tests.support.endpoint import MockEndpoint
-from tests.support.engine import leftovers
+from tests.support.engine import leftovers, our_tags
 from tests.support.needs import program, unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -70,8 +68,7 @@ def tiny():
 def images(session_home):
     if not engine.is_available():
         unavailable("there is no Docker engine")
-    with Path(tempfile.gettempdir(), f"rngbench-tests-{os.getuid()}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # workers would build the same images twice
+    with our_tags():
         return ensure_images()
 
 

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from tests.support.engine import our_tags
 from tests.support.needs import program
 
 
@@ -14,7 +15,8 @@ def docker_build(images):
     def build(folder):
         tag = f"rngbench-test-author:{secrets.token_hex(6)}"
         command = [program("docker"), "build", "--quiet", "--no-cache", "--network=none", "-t", tag, folder]
-        subprocess.run(command, check=True)
+        with our_tags():
+            subprocess.run(command, check=True)
         tags.append(tag)
         return tag
 

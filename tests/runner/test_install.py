@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import uv
 
 from rngbench_runner.sandbox.images.build import build_image
 from tests.support.cli import ROOT, evaluate, policy_log, rngbench, verified
+from tests.support.engine import our_tags
 from tests.support.needs import program
 
 pytestmark = pytest.mark.slow
@@ -86,14 +88,13 @@ def test_a_base_with_another_python_version(docker, tiny, source):
         shutil.copy(ROOT / "runner/rngbench_runner/sandbox/images/host_base.py", ".")
         sh("python/bin/python", "-c", write)
         docker.import_image_from_file("root.tar", *base.split(":"), changes=["ENV PATH=/usr/local/bin:/bin"])
-    try:
+    with our_tags(), ExitStack() as afterwards:
+        afterwards.callback(rngbench, "build")
         built = dict(map(str.split, rngbench("build", env={"BASE_IMAGE": base}).stdout.splitlines()))
         Path("versions.py").write_text("import sys\nprint(sys.version)\ngenerate = lambda *_: 'Action: aA'")
         steps = ["COPY files /policy", 'CMD ["versions:generate"]']
         image = build_image(built["rngbench/policy-base"], {"versions.py": Path("versions.py")}, steps)
         evaluate(*tiny, "--image", image, *(["--source", source] if source else []), env={"BASE_IMAGE": base})
-    finally:
-        rngbench("build")
     assert policy_log().startswith(other)
     assert verified("run").facts.images["game"] == built["rngbench/game"]
 

@@ -1,7 +1,21 @@
 """Looks into the Docker engine."""
 
+import fcntl
+import os
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
 from rngbench_runner.sandbox.engine import api
 from rngbench_runner.sandbox.lease import OWNER_LABEL, owner_id
+
+
+@contextmanager
+def our_tags():
+    """Workers share the engine. Hold this to move our `latest` tags, or to build on one."""
+    with Path(tempfile.gettempdir(), f"rngbench-tests-{os.getuid()}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def our_containers(role=""):

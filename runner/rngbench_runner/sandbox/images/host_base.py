@@ -55,7 +55,7 @@ def write_root_filesystem(file: IO[bytes]) -> None:
             tar.add(host_python(), PREFIX / "bin" / name, filter=world_readable)
         for path in _stdlib_files(stdlib):
             tar.add(path, PREFIX / path.relative_to(stdlib.parents[1]), filter=world_readable)
-        for path in sorted(libraries):
+        for path in _one_of_each(libraries):
             # The loader is found by its full path, and all else beside libc, where the loader looks.
             place = path if path.name.startswith("ld") else libc_folder / path.name
             tar.add(path, place.relative_to("/"), filter=world_readable)
@@ -77,6 +77,12 @@ def _stdlib_files(stdlib: Path) -> Iterable[Path]:
         folders[:] = [name for name in folders if name not in UNNEEDED and not name.startswith("config-")]
         wanted = (name for name in names if ".opt-" not in name and not name.startswith("sitecustomize"))
         yield from (path for name in wanted if (path := Path(parent, name)).exists())
+
+
+def _one_of_each(libraries: set[Path]) -> Iterable[Path]:
+    """A conda Python brings its own copies of system libraries, and needs those."""
+    its_own_last = sorted(libraries, key=lambda path: (path.is_relative_to(sys.base_prefix), path))
+    return {path.name: path for path in its_own_last}.values()
 
 
 def _linked(binaries: list[Path]) -> set[Path]:
