@@ -35,7 +35,7 @@ CODES: dict[str, tuple[Blame, str]] = {
     "game_error": ("game", "This is a fault in the game or the upstream checkout; please report it."),
     "referee_mismatch": ("game", "The engine and the referee disagree; please report it."),
     "game_lost": ("infrastructure", "Check the host's memory and the Docker engine."),
-    "engine_error": ("infrastructure", "Check the Docker engine."),
+    "engine_error": ("infrastructure", "Check that Docker runs, and that `docker info` works for this user."),
     "sandbox_refused": ("infrastructure", "Run `rngbench doctor`, and fix the host or use another."),
     "image_pull_failed": ("infrastructure", "Check the registry and your Docker credentials."),
     "endpoint_unavailable": ("infrastructure", "Check the model server."),

@@ -149,6 +149,8 @@ def _with_fresh_secret(request: Request, holdout: bool) -> Request:
 
 
 def _stored(folder: Path, holdout: bool) -> Request:
+    if not (folder.exists() or partial_of(folder).exists()):
+        raise UsageError(f"There is no run at {folder}. Give --resume the folder that was its --out.")
     if not (partial_of(folder) / JOURNAL).exists():
         raise UsageError(
             f"{folder} has no journal to resume. A completed run needs none, "

@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from msgspec.structs import asdict
 
 from rngbench_game.errors import UsageError, VerificationError
+from rngbench_game.text import show
 from rngbench_runner.cli import options
 from rngbench_runner.cli.report import print_summary, say
 from rngbench_runner.sealing.envelope import SEAL, open_seal
@@ -65,7 +67,8 @@ def verify_and_print_run(
     if run.facts.holdout:
         seeds = "The seeds come from the secret." if secret else "Check the seeds with --secret-file."
         say(f"Commitment {run.facts.holdout.commitment}. {seeds}")
-    if run.facts.limits != run.facts.panel.limits:
-        say("The run had other limits than the panel's defaults; the seal lists them.")
+    limits, defaults = asdict(run.facts.limits), asdict(run.facts.panel.limits)
+    if changed := {name: f"{value:.15g}" for name, value in limits.items() if value != defaults[name]}:
+        say(f"Limits other than the panel's: {show(changed)}")
     if run.facts.resumed or len(run.facts.attempts) > 1:
         say(f"Attempts, each continuing the last: {', '.join(a.outcome for a in run.facts.attempts)}.")
