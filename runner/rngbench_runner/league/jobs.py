@@ -71,7 +71,7 @@ def make_plan(config: LeagueConfig, common: Request, folder: LeagueFolder) -> Pl
 def _panels(config: LeagueConfig) -> list[PanelEntry]:
     fleet = load_fleet(optional_path(config.fleet))
     with about("panels"):
-        panels = {panel.name: panel for panel in map(fleet.panel, config.panels or [None])}
+        panels = {panel.name: panel for panel in [*map(fleet.panel, config.panels)] or [fleet.panel(None)]}
         if LINEUP in panels:
             raise UsageError(f"A league's panel cannot be called {LINEUP}. Rename it.")
     return list(panels.values())
