@@ -9,12 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from rngbench_game.errors import EXIT_CODES, UsageError
+from rngbench_game.text import show
 from rngbench_runner.authoring.advice import advise
 from rngbench_runner.authoring.scaffold import FILES, write_submission
 from rngbench_runner.authoring.trial import Trial, run_trial
 from rngbench_runner.cli.evaluate import evaluate
 from rngbench_runner.cli.progress import play_with_progress
-from rngbench_runner.cli.report import listing, say
+from rngbench_runner.cli.report import say
 from rngbench_runner.cli.request import request_of
 from rngbench_runner.sandbox.engine import info
 
@@ -73,7 +74,7 @@ check.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
 def _print_passed(trial: Trial) -> None:
     job, steps = trial.job, trial.interactions
     say(f"Passed: the image runs in the sandbox, and keeps to the protocol on {job.panel_name}.")
-    say(f"{len(steps)} replies: {listing(Counter(step.event['outcome'] for step in steps))}")
+    say(f"{len(steps)} replies: {show(Counter(step.event['outcome'] for step in steps))}")
     if trial.arrivals:
         first, pace = trial.arrivals[0], trial.seconds_between_replies
         say(f"The first came after {first:.1f} s, and then one every {pace:.3f} s.")

@@ -6,8 +6,9 @@ import msgspec
 import typer
 
 from rngbench_game.games import load_game
+from rngbench_game.text import show
 from rngbench_runner.cli import options
-from rngbench_runner.cli.report import listing, print_table, say
+from rngbench_runner.cli.report import print_table, say
 from rngbench_runner.files import json_text
 from rngbench_runner.fleet import PanelEntry, fleet_schema, load_fleet, panel_label
 
@@ -34,7 +35,7 @@ def _print_panel(entry: PanelEntry) -> None:
         say(line)
     say(f"Digest: {panel.digest}")
     say(f"Game: {panel.game}. Score: {panel.metric}.")
-    say(f"Decoding: {listing(msgspec.to_builtins(panel.decoding))}")
+    say(f"Decoding: {show(msgspec.to_builtins(panel.decoding))}")
     say(f"Source: {panel.source.repository} at {panel.source.commit}")
     limits = msgspec.structs.asdict(panel.limits).items()
     say(f"Limits, in seconds and bytes: {', '.join(f'{name} {value:.15g}' for name, value in limits)}")

@@ -2,8 +2,9 @@
 
 import typer
 
+from rngbench_game.text import show
 from rngbench_runner.cli import options
-from rngbench_runner.cli.report import listing, print_table, say
+from rngbench_runner.cli.report import print_table, say
 from rngbench_runner.fleet import shipped_fleet
 from rngbench_runner.home import home
 from rngbench_runner.sandbox.doctor import describe_host, probe_sandbox
@@ -19,7 +20,7 @@ def build() -> None:
 
 def doctor(runtime: options.Runtime = None) -> None:
     """Check the host, and run a probe in the real sandbox. It aims only at canaries that it sets up."""
-    say(f"Engine: {listing(describe_host())}")
+    say(f"Engine: {show(describe_host())}")
     say(f"Private folder: {home()}")
     probes = probe_sandbox(shipped_fleet().panel(None).definition().limits, runtime)
     rows = (

@@ -7,10 +7,11 @@ import typer
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from rngbench_game.errors import UsageError
+from rngbench_game.text import show
 from rngbench_runner import qualification
 from rngbench_runner.cli import options
 from rngbench_runner.cli.options import absolute
-from rngbench_runner.cli.report import listing, print_table, say
+from rngbench_runner.cli.report import print_table, say
 from rngbench_runner.episode.request import Request
 from rngbench_runner.files import default_out
 from rngbench_runner.source import require_chosen_engine
@@ -59,8 +60,8 @@ def _print_record(record: dict[str, Any]) -> None:
     say()
     if candidate := record.get("candidate"):
         say(f"Candidate {candidate['name'] or candidate['image']}")
-        say(f"  frozen boards:   {listing(candidate['frozen'])}")
-        say(f"  held-out boards: {listing(candidate['holdout'])}")
+        say(f"  frozen boards:   {show(candidate['frozen'])}")
+        say(f"  held-out boards: {show(candidate['holdout'])}")
     say(f"Panel {record['panel']} on the {record['engine']} engine. Verdict: {record['verdict']}.")
     for reason in record["reasons"]:
         say(f"- {reason}")

@@ -12,10 +12,6 @@ def say(line: str = "") -> None:
     print(printable(line))
 
 
-def listing(values: dict[str, Any]) -> str:
-    return ", ".join(f"{name} {show(value)}" for name, value in values.items())
-
-
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
     """The first `text_columns` are aligned left, and the rest right."""
     from rich import box
@@ -45,7 +41,7 @@ def print_results(results: dict[str, Any]) -> None:
 
 def print_summary(results: dict[str, Any]) -> None:
     keys = ("name", "panel", "engine", "seeds", "sandbox", "kind", "model")
-    say(listing({key: results[key] for key in keys if key in results}))
+    say(show({key: results[key] for key in keys if key in results}))
     if results["status"] == "failed":
         failure = results["failure"]
         say(f"Failed, with no score. Blame: {failure['blame']}. Code: {failure['code']}.")
@@ -53,16 +49,13 @@ def print_summary(results: dict[str, Any]) -> None:
         return
     diagnostics = dict(results["diagnostics"])
     beside = {name: diagnostics.pop(name) for name in load_game(results["game"]).beside_score}
-    say(listing(diagnostics))
-    say(
-        f"Score ({results['metric']}): {results['score']:.4f}"
-        + (f" with {listing(beside)}" if beside else "")
-    )
+    say(show(diagnostics))
+    say(f"Score ({results['metric']}): {results['score']:.4f}" + (f" with {show(beside)}" if beside else ""))
     for audit in suspicions(results):
         say(f"Warning: {audit} is suspected; results.json has the evidence. Play --holdout to compare.")
     if results.get("departures"):
-        say(f"Departs from the panel's decoding: {listing(results['departures'])}")
+        say(f"Departs from the panel's decoding: {show(results['departures'])}")
     if results.get("measured_usage"):
-        say(f"Measured at the gateway: {listing(results['measured_usage'])}")
+        say(f"Measured at the gateway: {show(results['measured_usage'])}")
     if results["engine"] == "builtin":
         say("These were our prompts. For the benchmark's own, give --source a checkout of upstream.")

@@ -50,7 +50,10 @@ class Job(Record, frozen=True):
     concurrency: int
 
     def identity(self) -> dict[str, str]:
-        """A digest of each part that can change the result. Jobs equal in these may share a journal."""
+        """A digest of each part that can change the result. Jobs equal in these may share a journal.
+
+        Journals and leagues store it, so a field added later needs a default that is left out when encoded.
+        """
         parts = {
             "panel, engine or boards": self.setup,
             "image": self.submission,

@@ -156,11 +156,6 @@ def results_of(referee: Referee, facts: RunFacts) -> dict[str, Any]:
     return results | referee.summary()
 
 
-def suspicions(results: dict[str, Any]) -> list[str]:
-    """The game's audits that raised a flag, such as `foreknowledge`."""
-    return [key for key, value in results.items() if isinstance(value, dict) and value.get("suspected")]
-
-
 def _reported_usage(referee: Referee) -> dict[str, int] | None:
     replies = [step.reply for record in referee.tasks.values() for step in record.interactions]
     usage = {
