@@ -1,5 +1,6 @@
 """The game process. It reads a PlayOrder, then pause notices, from stdin, and writes events to stdout."""
 
+import gc
 import os
 import sys
 import threading
@@ -16,6 +17,7 @@ from rngbench_policy.protocol import SOCKET_PATH, SOCKET_VARIABLE
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # a game makes many objects, and few cycles
     events = os.fdopen(sys.stdout.fileno(), "wb", closefd=False)
     sys.stdout = sys.stderr  # nothing that upstream prints may pass for an event
 

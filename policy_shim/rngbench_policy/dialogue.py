@@ -20,7 +20,7 @@ class Dialogue:
         params = Params(temperature=turn.params.temperature, max_tokens=turn.params.max_tokens)
         try:
             # Copies, so that a policy which edits its prompt does not edit its history.
-            result = self._generate([message.copy() for message in self._messages], params)
+            result = self._generate(list(map(Message.copy, self._messages)), params)
             return wire.Reply(id=turn.id, generated=_to_wire(result))
         except BaseException as error:  # sys.exit() in a worker thread would otherwise hang the game
             traceback.print_exc()

@@ -1,5 +1,6 @@
 """The `rngbench` command. Each command's module is imported only when it is needed."""
 
+import gc
 import io
 import pkgutil
 import signal
@@ -59,6 +60,7 @@ def main() -> None:
         if signal.getsignal(number) is signal.SIG_DFL:  # nohup ignores SIGHUP
             signal.signal(number, signal.default_int_handler)
     asked_for = [name for name in sys.argv[1:2] if name in COMMANDS]
+    gc.set_threshold(100_000)  # imports and replays make many objects, and few cycles
     try:
         make_app(asked_for or list(COMMANDS))(prog_name="rngbench")
     except RngbenchError as error:
@@ -66,6 +68,8 @@ def main() -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         _fail(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.", 3)
+    finally:
+        gc.freeze()  # spares the interpreter a last sweep of everything
 
 
 def _fail(message: str, exit_code: int) -> None:

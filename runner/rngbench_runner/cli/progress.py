@@ -80,11 +80,15 @@ def play_with_progress(journal: Journal) -> None:
     over = threading.Event()
 
     def log_now_and_then() -> None:
+        # From this thread, the logger loads while the engine is starting the containers.
+        log("playing", panel=journal.job.panel_name, engine=journal.job.setup.engine.name)
         while not over.wait(LOG_EVERY_SECONDS):
             log("progress", "info", **meter.totals())
 
-    threading.Thread(target=log_now_and_then, daemon=True).start()
+    logger = threading.Thread(target=log_now_and_then, daemon=True)
+    logger.start()
     try:
         play_episode(journal)
     finally:
         over.set()
+        logger.join()

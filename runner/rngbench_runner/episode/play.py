@@ -75,7 +75,6 @@ class _Match:
                 from rngbench_runner.gateway.server import Gateway
 
                 cleanup.enter_context(Gateway(journal, stage.relay, stage.game.send, self._endings.put))
-            log("playing", panel=journal.job.panel_name, engine=journal.job.setup.engine.name)
             ending = self._wait(stop)
         if isinstance(ending, EpisodeFailed):
             return ending.failure

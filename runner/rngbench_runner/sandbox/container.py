@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from docker.utils.socket import frames_iter
-
 from rngbench_game.errors import failed
 from rngbench_runner.sandbox.engine import api, engine_errors
 from rngbench_runner.sandbox.process import Process, State
@@ -26,6 +24,7 @@ class Container(Process):
         self._stream: Any = api().attach_socket(self.id, streams)
         # Over a Unix socket or plain TCP, docker-py hands back a read-only wrapper.
         self._socket = getattr(self._stream, "_sock", self._stream)
+        self._socket.settimeout(None)  # a policy may be silent for hours
 
     def start(self) -> None:
         api().start(self.id)
@@ -35,7 +34,10 @@ class Container(Process):
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def _frames(self) -> Iterator[tuple[int, bytes]]:
-        yield from frames_iter(self._stream, tty=False)  # type: ignore[no-untyped-call]
+        # docker-py's own reader makes four system calls for each frame, and an episode has thousands.
+        with self._socket.makefile("rb", 2**16) as stream:
+            while len(header := stream.read(8)) == 8:
+                yield header[0], stream.read(int.from_bytes(header[4:]))
 
     def _write(self, data: bytes) -> None:
         self._socket.sendall(data)

@@ -67,6 +67,9 @@ def _start(job: Job, images: Images, lease: Lease) -> Stage:
 def _start_game(job: Job, image: str, volume: str, lease: Lease) -> Container:
     config = settings.confined(image, settings.trusted_limits(job.limits))
     config = settings.with_stdin(settings.with_socket(config, volume, read_only=True))
+    # Still a namespace with only a loopback, but the engine skips its slow network set-up for it.
+    config |= {"NetworkDisabled": True}
+    config = settings.with_env(config, {"GRPC_ENABLE_FORK_SUPPORT": "0"})
     game = lease.container("game", config, job.limits.log_tail)
     game.start()
     return game
