@@ -89,7 +89,7 @@ def test_a_memory_hog_is_killed_and_told_why(hostile):
 
 
 def test_a_disk_filler_gets_only_its_scratch(hostile):
-    evaluate(*hostile("fill"), "--scratch", "8m", "--shm", "4m")
+    evaluate(*hostile("fill", "VOLUME /tmp"), "--scratch", "8m", "--shm", "4m")
     written = {place: size for place, size in reported().items() if size}
     assert written == {"/tmp/f": 8 * MIB, "/dev/shm/f": 4 * MIB, "/run/rngbench/f": 65536}
     enforced = verified("run").facts.enforced

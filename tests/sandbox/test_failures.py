@@ -29,8 +29,9 @@ def test_a_broken_policy(hostile, mode, flags, code, told, logged):
 
 
 def test_an_entry_point_that_does_not_exist(hostile):
-    blame, code, message = failure_of(*hostile("", 'ENTRYPOINT ["/nowhere"]'))
-    assert (blame, code, "/nowhere" in message) == ("policy", "start_failed", True)
+    sounds_like_the_host = 'ENTRYPOINT ["/nvidia/cgroup: no space left"]'
+    blame, code, message = failure_of(*hostile("", sounds_like_the_host))
+    assert (blame, code, "/nvidia" in message) == ("policy", "start_failed", True)
 
 
 def test_a_wrong_image_name(tiny):

@@ -26,9 +26,6 @@ class Container(Process):
         self._socket = getattr(self._stream, "_sock", self._stream)
         self._socket.settimeout(None)  # a policy may be silent for hours
 
-    def start(self) -> None:
-        api().start(self.id)
-
     def detach(self) -> None:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)

@@ -1,6 +1,5 @@
 """Starts the game, the policy and, for a model, the relay, each in its own confined container."""
 
-import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -18,10 +17,6 @@ from rngbench_runner.sandbox.lease import Lease, remove_dead_runs
 from rngbench_runner.sandbox.process import Stage, model_env
 
 RELAY_PORT = 18434
-# Start errors that are about the host's runtime, devices or disk, whatever the image.
-_HOST_TROUBLE = re.compile(
-    r"device driver|nvidia|no space left|cannot allocate|cgroup|shim.*(closed|exit)", re.I
-)
 
 
 @contextmanager
@@ -42,16 +37,8 @@ def _start(job: Job, images: Images, lease: Lease) -> Stage:
     with ThreadPoolExecutor(1) as pool:
         starting_game = pool.submit(_start_game, job, images.game, volume, lease)
         relay = _start_relay(job, images.policy_base, lease)
-        policy = lease.container(
-            "policy", _policy_config(job, policy_image, volume, relay), job.limits.log_tail
-        )
-        try:
-            policy.start()
-        except docker.errors.APIError as error:
-            starting_game.result()  # if the game could not start either, the image is not the cause
-            if _HOST_TROUBLE.search(reason := str(error.explanation)):
-                raise
-            raise failed("start_failed", f"The image could not be started: {reason}") from None
+        config = _policy_config(job, policy_image, volume, relay)
+        policy = _start_policy(job, config, images.policy_base, lease)
         game = starting_game.result()
     containers = {"game": game, "policy": policy, "relay": relay}
     return Stage(
@@ -64,15 +51,26 @@ def _start(job: Job, images: Images, lease: Lease) -> Stage:
     )
 
 
+def _start_policy(job: Job, config: settings.Config, sound_image: str, lease: Lease) -> Container:
+    """The engine's errors quote the image, so blame is settled by experiment and not by reading them."""
+    log_tail = job.limits.log_tail
+    with suppress(docker.errors.APIError):
+        return lease.start("policy", config, log_tail)
+    # If an image of ours cannot start with the same settings either, this raises the host's error.
+    lease.start("control", config | {"Image": sound_image, "Entrypoint": ["python3", "-V"]}, log_tail)
+    try:
+        return lease.start("again-policy", config, log_tail)
+    except docker.errors.APIError as error:
+        raise failed("start_failed", f"The image could not be started: {error.explanation}") from None
+
+
 def _start_game(job: Job, image: str, volume: str, lease: Lease) -> Container:
     config = settings.confined(image, settings.trusted_limits(job.limits))
     config = settings.with_stdin(settings.with_socket(config, volume, read_only=True))
     # Still a namespace with only a loopback, but the engine skips its slow network set-up for it.
     config |= {"NetworkDisabled": True}
     config = settings.with_env(config, {"GRPC_ENABLE_FORK_SUPPORT": "0"})
-    game = lease.container("game", config, job.limits.log_tail)
-    game.start()
-    return game
+    return lease.start("game", config, job.limits.log_tail)
 
 
 def _start_relay(job: Job, image: str, lease: Lease) -> Container | None:
@@ -81,8 +79,7 @@ def _start_relay(job: Job, image: str, lease: Lease) -> Container | None:
     arguments = [str(RELAY_PORT), str(job.model.settings.max_request_bytes)]
     config = settings.with_stdin(settings.confined(image, settings.trusted_limits(job.limits), arguments))
     config["Entrypoint"] = ["python3", "-m", "rngbench_policy.relay"]
-    relay = lease.container("relay", config, job.limits.log_tail)
-    relay.start()
+    relay = lease.start("relay", config, job.limits.log_tail)
     relay.first_line()
     return relay
 

@@ -68,8 +68,7 @@ def probe_sandbox(limits: Limits, runtime: str | None = None) -> list[Probe]:
 
         def start(role: str, config: settings.Config, role_limits: Limits) -> tuple[str, bytes]:
             config = settings.with_socket(config, lease.socket_volume(role_limits, role), read_only=False)
-            container = lease.container(role, config, limits.log_tail)
-            container.start()
+            container = lease.start(role, config, limits.log_tail)
             return container.id, container.first_line(seconds=120)
 
         network = f"rngbench-{lease.run_id}"

@@ -56,9 +56,10 @@ class Lease:
             self._reaper.kill()
             self._reaper.wait()
 
-    def container(self, role: str, config: Config, log_limit: int) -> Container:
+    def start(self, role: str, config: Config, log_limit: int) -> Container:
         container = Container(config | {"Labels": self.labels}, f"rngbench-{self.run_id}-{role}", log_limit)
         self._containers.append(container)
+        api().start(container.id)
         return container
 
     def socket_volume(self, limits: Limits, role: str = "socket") -> str:

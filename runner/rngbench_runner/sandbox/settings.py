@@ -126,10 +126,9 @@ def read_back(wanted: Config, container: dict[str, Any], image_env: list[str]) -
     dropped = _differences({key: value for key, value in wanted.items() if key != "Env"}, actual)
     if _variables(actual["Env"]) != _variables(image_env) | _variables(wanted["Env"]):
         dropped.append("Env")
-    allowed = {mount["Target"] for mount in wanted["HostConfig"]["Mounts"]} | {"/tmp"}
-    dropped += [
-        f"a mount at {m['Destination']}" for m in container["Mounts"] if m["Destination"] not in allowed
-    ]
+    allowed = {(m["Type"], m["Target"]) for m in wanted["HostConfig"]["Mounts"]} | {("tmpfs", "/tmp")}
+    mounted = {(m["Type"], m["Destination"]) for m in container["Mounts"]}
+    dropped += [f"a {kind} at {path}" for kind, path in mounted - allowed]
     if dropped:
         raise failed("sandbox_refused", f"The engine dropped or changed: {', '.join(dropped)}")
     return {
