@@ -1,4 +1,5 @@
 import os
+import secrets
 import textwrap
 from contextlib import suppress
 from pathlib import Path
@@ -88,7 +89,8 @@ def policy_image(images, tmp_path_factory):
         key = (code, steps, str(files))
         if key not in built:
             path = tmp_path_factory.mktemp("policy") / "my_policy.py"
-            path.write_text(textwrap.dedent(code))
+            # The comment keeps workers from sharing an image, which the first to finish would remove.
+            path.write_text(f"{textwrap.dedent(code)}\n# {secrets.token_hex(8)}\n")
             context = {"my_policy.py": path, **(files or {})}
             built[key] = build_image(
                 images.policy_base, context, ["COPY files /policy", 'CMD ["my_policy:generate"]', *steps]
@@ -97,7 +99,7 @@ def policy_image(images, tmp_path_factory):
 
     yield build
     for image in built.values():
-        with suppress(OSError):  # another worker may be using an identical one
+        with suppress(OSError):  # a test may have removed it
             engine.api().remove_image(image)
 
 

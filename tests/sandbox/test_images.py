@@ -131,7 +131,9 @@ def registry(tmp_path):
     }
     Path("registry.yml").write_text(json.dumps(config))
     with subprocess.Popen(
-        [program("docker-registry"), "serve", "registry.yml"], stderr=subprocess.DEVNULL
+        [program("docker-registry"), "serve", "registry.yml"],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.STDOUT,
     ) as server:
         wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
         yield f"127.0.0.1:{port}"

@@ -1,5 +1,6 @@
 """Runs the real command, as a user does."""
 
+import atexit
 import gzip
 import json
 import os
@@ -25,7 +26,7 @@ class Outcome:
 
 
 def start(*arguments, env=None, **options):
-    return subprocess.Popen(
+    process = subprocess.Popen(
         [*COMMAND, *map(str, arguments)],
         env=os.environ | {name: str(value) for name, value in (env or {}).items()},
         stdin=subprocess.DEVNULL,
@@ -34,6 +35,8 @@ def start(*arguments, env=None, **options):
         text=True,
         **options,
     )
+    atexit.register(process.terminate)  # a failed test may never get to finish it
+    return process
 
 
 def finish(process, expect=0):
@@ -42,6 +45,7 @@ def finish(process, expect=0):
         stdout, stderr = process.communicate()
     finally:
         process.kill()
+        atexit.unregister(process.terminate)
     assert "Traceback (most recent call last)" not in stderr, stderr
     assert expect in (None, process.returncode), f"exit {process.returncode}\n{stdout}\n{stderr}"
     return Outcome(process.returncode, stdout, stderr)

@@ -165,9 +165,9 @@ REPLIES = {
 
 
 def generate(messages, params):
-    with lock:
-        if len(messages) > 2 and (act := IN_PLAY.pop(MODE, None)):
-            act()
+    if len(messages) > 2:
+        with lock:
+            IN_PLAY.pop(MODE, lambda: None)()
     time.sleep(float(os.environ.get("PAUSE", 0)))
     if "ECHO" in os.environ:
         sys.stdout.write(f"{messages[-1]['content'][:60]!r} {params}\n")
