@@ -21,16 +21,8 @@ settings.load_profile("seeded")
 if checkout := os.environ.pop("RNGBENCH_SOURCE", None):
     os.environ["RNGBENCH_TEST_SOURCE"] = str(Path(checkout).resolve())
 os.environ["RNGBENCH_OFFLINE"] = "1"
-for name in (
-    "OPENAI_API_KEY",
-    "BASE_IMAGE",
-    "POLICY_IMAGE",
-    "PANEL",
-    "OUT",
-    "MODEL",
-    "BASE_URL",
-    "MAKEFLAGS",
-):
+MAKE_VARIABLES = ("POLICY_IMAGE", "PANEL", "OUT", "MODEL", "BASE_URL", "BASE_IMAGE", "ARGS", "MAKEFLAGS")
+for name in ("OPENAI_API_KEY", *MAKE_VARIABLES):
     os.environ.pop(name, None)
 
 
