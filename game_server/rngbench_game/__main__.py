@@ -1,5 +1,6 @@
 """The game process. It reads a PlayOrder, then pause notices, from stdin, and writes events to stdout."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -18,6 +19,9 @@ from rngbench_policy.protocol import SOCKET_PATH, SOCKET_VARIABLE
 
 def main() -> None:
     gc.set_threshold(100_000)  # a game makes many objects, and few cycles
+    if sys.platform == "linux":
+        # Its threads take turns at the GIL anyway, and handing it from core to core costs a quarter more.
+        os.sched_setaffinity(0, {ctypes.CDLL(None).sched_getcpu()})
     events = os.fdopen(sys.stdout.fileno(), "wb", closefd=False)
     sys.stdout = sys.stderr  # nothing that upstream prints may pass for an event
 

@@ -22,7 +22,7 @@ Config = dict[str, Any]
 def trusted_limits(limits: Limits) -> Limits:
     """For the game and the relay. They hold several times the largest episode that a policy may send."""
     return msgspec.structs.replace(
-        limits, memory=2 * GIB, cpus=2.0, processes=1024, open_files=4096, scratch=16 * MIB, shm=MIB
+        limits, memory=2 * GIB, cpus=1.0, processes=1024, open_files=4096, scratch=16 * MIB, shm=MIB
     )
 
 
