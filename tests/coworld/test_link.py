@@ -3,7 +3,6 @@
 import asyncio
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -29,7 +28,7 @@ JSON_VALUES = st.recursive(
 
 @contextmanager
 def connected():
-    """A link, and the player's end of it."""
+    """A link, the player's end of it, and a function that starts a coroutine on the link's loop."""
 
     async def start():
         link, app = WebSocketLink(Decoding(0, 512)), web.Application()
@@ -43,8 +42,8 @@ def connected():
     (serving := threading.Thread(target=loop.run_forever)).start()
     try:
         with connect(f"ws://127.0.0.1:{runner.addresses[0][1]}", proxy=None) as player:
-            link.connect()
-            yield link, player
+            asyncio.run_coroutine_threadsafe(link.connect(), loop).result()
+            yield link, player, lambda work: asyncio.run_coroutine_threadsafe(work, loop)
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
@@ -54,8 +53,8 @@ def connected():
 
 def outcome(frame, ask=lambda stream: stream.exchange(*TURN)):
     """The Reply, or the failure's code."""
-    with ThreadPoolExecutor() as pool, connected() as (link, player):
-        asked = pool.submit(ask, link.open())
+    with connected() as (link, player, start):
+        asked = start(ask(link.open()))
         player.recv()
         with suppress(ConnectionClosed):
             player.send(json.dumps(frame) if isinstance(frame, dict) else frame)
@@ -71,8 +70,8 @@ def generated(stream=1, **fields):
 
 
 def test_streams_share_the_connection_and_may_be_answered_in_any_order():
-    with ThreadPoolExecutor() as pool, connected() as (link, player):
-        asked = [pool.submit(link.open().exchange, *TURN) for _ in range(2)]
+    with connected() as (link, player, start):
+        asked = [start(link.open().exchange(*TURN)) for _ in range(2)]
         frames = sorted((json.loads(player.recv()) for _ in asked), key=lambda frame: frame["stream"])
         turn = {
             "id": 7,
@@ -127,11 +126,11 @@ def test_a_streams_end_takes_only_an_end():
 
 
 def test_a_frame_that_nobody_asked_for_fails_the_next_turn():
-    with connected() as (link, player):
+    with connected() as (link, player, start):
         player.send(json.dumps(generated()))
         assert list(player) == []
         with pytest.raises(EpisodeFailed, match="no turn to answer"):
-            link.open().exchange(*TURN)
+            start(link.open().exchange(*TURN)).result()
 
 
 @settings(max_examples=100)

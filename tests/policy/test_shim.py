@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -15,22 +16,26 @@ from tests.support.cli import ROOT
 
 
 @pytest.fixture
-def stream_to(tmp_path_factory):
+def replies_of(tmp_path_factory):
+    """Of one whole game, with a turn for each list of new messages."""
     servers = []
 
-    def connect(generate):
+    async def play(generate, turns):
         path = tmp_path_factory.mktemp("s") / "s"
         servers.append(start_server(generate, str(path)))
         link = GrpcLink(path, Decoding(0.0, 512))
-        link.connect()
-        return link.open()
+        await link.connect()
+        stream = link.open()
+        replies = [await stream.exchange(number, Parcel(turn)) for number, turn in enumerate(turns, 1)]
+        await stream.finish()
+        return replies
 
-    yield connect
+    yield lambda generate, *turns: asyncio.run(play(generate, turns))
     for server in servers:
         server.stop(None)
 
 
-def test_the_policy_gets_the_whole_dialogue_with_parts_joined(stream_to):
+def test_the_policy_gets_the_whole_dialogue_with_parts_joined(replies_of):
     calls = []
 
     def generate(messages, params):
@@ -39,10 +44,7 @@ def test_the_policy_gets_the_whole_dialogue_with_parts_joined(stream_to):
         messages.clear()
         return "ok"
 
-    stream = stream_to(generate)
-    stream.exchange(1, Parcel([Told("system", "rules"), Told("user", ("one", "two"))]))
-    stream.exchange(2, Parcel([Told("assistant", "")]))
-    stream.finish()
+    replies_of(generate, [Told("system", "rules"), Told("user", ("one", "two"))], [Told("assistant", "")])
     assert calls[1] == (
         [
             {"role": "system", "content": "rules"},
@@ -61,8 +63,8 @@ def test_the_policy_gets_the_whole_dialogue_with_parts_joined(stream_to):
         (Generated("t", "r\udfff", 0, 7, "stop"), Reply("t", "r?", 0, 7, "stop")),
     ],
 )
-def test_what_generate_returns_is_recorded(stream_to, returned, recorded):
-    assert stream_to(lambda *_: returned).exchange(1, Parcel([Told("user", "x")])) == recorded
+def test_what_generate_returns_is_recorded(replies_of, returned, recorded):
+    assert replies_of(lambda *_: returned, [Told("user", "x")]) == [recorded]
 
 
 @pytest.mark.parametrize(
@@ -74,9 +76,9 @@ def test_what_generate_returns_is_recorded(stream_to, returned, recorded):
         (lambda *_: {}["\x1b[2J"], r"KeyError: '\\x1b"),
     ],
 )
-def test_a_broken_generate_is_a_policy_error(stream_to, generate, complaint):
+def test_a_broken_generate_is_a_policy_error(replies_of, generate, complaint):
     with pytest.raises(EpisodeFailed, match=complaint) as caught:
-        stream_to(generate).exchange(1, Parcel([Told("user", "x")]))
+        replies_of(generate, [Told("user", "x")])
     assert caught.value.failure.code == "policy_error"
 
 

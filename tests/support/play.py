@@ -1,5 +1,6 @@
 """Plays a policy function in this process, through the real host, Session and referee."""
 
+import asyncio
 import sys
 import threading
 from unittest.mock import patch
@@ -23,21 +24,21 @@ class FunctionLink:
     def __init__(self, generate):
         self.generate, self.dialogue = generate, Dialogue(generate)
 
-    def connect(self):
+    async def connect(self):
         pass
 
-    def features(self):
+    async def features(self):
         return {PICTURES, REWRITES}
 
     def open(self):
         return FunctionLink(self.generate)
 
-    def exchange(self, turn_id, parcel):
+    async def exchange(self, turn_id, parcel):
         self.dialogue._take(make_turn(turn_id, parcel, Decoding(0, 1)))
         reply = self.generate(self.dialogue._prompt(), {})
         return Reply(reply) if isinstance(reply, str) else reply
 
-    def finish(self):
+    async def finish(self):
         pass
 
 
@@ -73,7 +74,7 @@ def play(panel, generate, source=None):
 
     order = panel.order(panel.tasks, files, panel.limits, concurrency=1)
     with patch("PIL.ImageFont.truetype", ImageFont.truetype):  # a native game replaces it
-        play_order(order, FunctionLink(generate), Budget(order), emit)
+        asyncio.run(play_order(order, FunctionLink(generate), Budget(order), emit))
     return referee
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import sys
-import threading
 from pathlib import Path
 
 import msgspec
@@ -20,7 +19,7 @@ from rngbench_game.failures import Failure
 from rngbench_game.host.budget import Budget
 from rngbench_game.host.play import play_order
 from rngbench_game.places import placed
-from rngbench_game.records import GameOutput, Interaction, PlayOrder, TaskResult
+from rngbench_game.records import GameOutput, Interaction, TaskResult
 from rngbench_game.referee import Referee
 from rngbench_game.replay import write_replay
 
@@ -45,9 +44,14 @@ async def run_episode() -> None:
             web.get("/global", live.serve),
         ]
     )
+
+    def emit(output: GameOutput) -> None:
+        if isinstance(output, Interaction | TaskResult):
+            referee.accept(output)
+
     order = config.order()
     try:
-        await asyncio.to_thread(_play, order, link, referee)
+        await play_order(order, link, Budget(order), emit)
     except EpisodeFailed as error:
         if error.failure.blame != "policy":
             raise
@@ -76,17 +80,6 @@ def _for_player(config: Config, handler: Handler) -> Handler:
         return await handler(request)
 
     return guarded
-
-
-def _play(order: PlayOrder, link: WebSocketLink, referee: Referee) -> None:
-    refereeing = threading.Lock()
-
-    def emit(output: GameOutput) -> None:
-        if isinstance(output, Interaction | TaskResult):
-            with refereeing:
-                referee.accept(output)
-
-    play_order(order, link, Budget(order), emit)
 
 
 def _write_success(referee: Referee, replay_path: Path, results_path: Path) -> float:

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import threading
 from contextlib import suppress
 from typing import Any
 
@@ -32,11 +31,8 @@ class Answer(msgspec.Struct):
 
 
 class WebSocketLink:
-    """Games call `connect`, `open` and `ask` from their threads. The rest runs on the event loop."""
-
     def __init__(self, decoding: Decoding) -> None:
         self._decoding = decoding
-        self._loop = asyncio.get_running_loop()
         # No compression, so no decompression bombs.
         self._socket = web.WebSocketResponse(
             max_msg_size=MAX_FRAME_BYTES, compress=False, timeout=CLOSE_SECONDS
@@ -45,22 +41,26 @@ class WebSocketLink:
         self._awaited: dict[int, asyncio.Future[Answer | Failure]] = {}
         self._failure: Failure | None = None
         self._seat_taken = False
-        self.connected = threading.Event()
+        self.connected = asyncio.Event()
 
-    def connect(self) -> None:
-        self.connected.wait()
+    async def connect(self) -> None:
+        await self.connected.wait()
 
-    def features(self) -> set[str]:
+    async def features(self) -> set[str]:
         """This transport carries only text that grows."""
         return set()
 
     def open(self) -> "WebSocketStream":
         return WebSocketStream(self, next(self._stream_numbers), self._decoding)
 
-    def ask(self, stream: int, question: dict[str, Any]) -> Answer:
-        frame = msgspec.json.encode({"stream": stream, **question}).decode()
-        answer = asyncio.run_coroutine_threadsafe(self._ask(stream, frame), self._loop).result()
-        if isinstance(answer, Failure):
+    async def ask(self, stream: int, question: dict[str, Any]) -> Answer:
+        if self._failure is not None:
+            raise EpisodeFailed(self._failure)
+        awaited = self._awaited[stream] = asyncio.Future[Answer | Failure]()
+        with suppress(ConnectionError):  # `serve` sees the same loss, and answers with it
+            await self._socket.send_str(msgspec.json.encode({"stream": stream, **question}).decode())
+        # Shielded, since a frame may still come for a game that has been called off.
+        if isinstance(answer := await asyncio.shield(awaited), Failure):
             raise EpisodeFailed(answer)
         return answer
 
@@ -87,14 +87,6 @@ class WebSocketLink:
         if self._socket.prepared:
             with suppress(TimeoutError):  # a player that does not read never takes the closing frame
                 await asyncio.wait_for(self._socket.close(), CLOSE_SECONDS)
-
-    async def _ask(self, stream: int, frame: str) -> Answer | Failure:
-        if self._failure is not None:
-            return self._failure
-        answer = self._awaited[stream] = asyncio.Future[Answer | Failure]()
-        with suppress(ConnectionError):  # `serve` sees the same loss, and answers with it
-            await self._socket.send_str(frame)
-        return await answer
 
     def _deliver(self, answer: Answer) -> None:
         if answer.stream not in self._awaited:
@@ -128,7 +120,7 @@ class WebSocketStream:
     def __init__(self, link: WebSocketLink, number: int, decoding: Decoding) -> None:
         self._link, self._number, self._decoding = link, number, decoding
 
-    def exchange(self, turn_id: int, parcel: Parcel) -> Reply:
+    async def exchange(self, turn_id: int, parcel: Parcel) -> Reply:
         # Zeros are spelt out, for players that read plain JSON and know no protobuf defaults.
         turn = json_format.MessageToDict(
             make_turn(turn_id, parcel, self._decoding), always_print_fields_with_no_presence=True
@@ -136,7 +128,7 @@ class WebSocketStream:
         del turn["pictures"]
         for message in turn["messages"]:
             del message["parts"]
-        answer = self._link.ask(self._number, {"turn": turn})
+        answer = await self._link.ask(self._number, {"turn": turn})
         if answer.end:
             raise failed("policy_disconnected", "The policy ended a stream in mid-game")
         try:
@@ -145,7 +137,7 @@ class WebSocketStream:
             raise failed("protocol_violation", f"A frame holds no Reply in JSON form: {error}") from None
         return read_reply(turn_id, reply)
 
-    def finish(self) -> None:
-        answer = self._link.ask(self._number, {"end": True})
+    async def finish(self) -> None:
+        answer = await self._link.ask(self._number, {"end": True})
         if answer.reply or not answer.end:
             raise failed("protocol_violation", "A stream's `end` was answered with something else")

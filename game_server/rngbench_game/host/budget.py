@@ -51,6 +51,11 @@ class Budget:
     def answered(self, task_id: str) -> None:
         del self._asked_at[task_id]
 
+    def excuse(self, seconds: float) -> None:
+        """The game was held up for so long, and may not have seen replies that came in time."""
+        now = self._now()
+        self._asked_at = {task: min(asked_at + seconds, now) for task, asked_at in self._asked_at.items()}
+
     def start_reading(self) -> None:
         """Before the engine gets a reply. The same thread calls `stop_reading` next."""
         if self._reading:
@@ -69,9 +74,7 @@ class Budget:
 
     def spent(self) -> Spent:
         now, started_at = self._now(), self._started_at
-        waits = self._waited_before | {
-            task: now - asked_at for task, asked_at in self._asked_at.copy().items()
-        }
+        waits = self._waited_before | {task: now - asked_at for task, asked_at in self._asked_at.items()}
         return Spent(
             episode_seconds=self._order.spent.episode_seconds
             if started_at is None
@@ -90,7 +93,7 @@ class Budget:
                 raise failed("startup_timeout", f"The policy did not start in {order.startup_timeout:g} s")
         elif now - self._started_at > order.episode_timeout:
             raise failed("episode_timeout", f"The episode took over {order.episode_timeout:g} s")
-        for task_id, asked_at in self._asked_at.copy().items():
+        for task_id, asked_at in self._asked_at.items():
             if now - asked_at > order.reply_timeout:
                 raise failed("reply_timeout", f"No answer came in {order.reply_timeout:g} s", task_id)
 

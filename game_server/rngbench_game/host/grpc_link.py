@@ -1,12 +1,14 @@
 """The game's gRPC client. Everything behind the socket is hostile."""
 
+import asyncio
 import os
 import socket
 import stat
 import sys
-import time
+from collections.abc import Coroutine
+from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
+from typing import Any, TypeVar, cast
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -34,6 +36,15 @@ CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 100),
 ]
+T = TypeVar("T")
+_FAILURE_CODES = {
+    grpc.StatusCode.RESOURCE_EXHAUSTED: "reply_too_large",
+    grpc.StatusCode.UNAVAILABLE: "policy_disconnected",
+    grpc.StatusCode.CANCELLED: "policy_disconnected",
+    grpc.StatusCode.UNKNOWN: "policy_error",
+}
+_STREAM_HAS_ENDED = (grpc.aio.AioRpcError, grpc.aio.InternalError, asyncio.InvalidStateError)
+_OF_A_FAILED_WRITE = "Internal error from Core"
 
 
 class GrpcLink:
@@ -42,22 +53,22 @@ class GrpcLink:
         reply_bytes = MAX_REPLY_BYTES - MAX_TEXT_BYTES + text_bytes
         self._options = [*CHANNEL_OPTIONS, ("grpc.max_receive_message_length", reply_bytes)]
 
-    def connect(self) -> None:
+    async def connect(self) -> None:
         # Dialling before the policy listens would lose time to gRPC's back-off.
         while (address := self._listening_address()) is None:
-            time.sleep(POLL_SECONDS)
-        self._channel = grpc.insecure_channel(f"unix:{address}", self._options)
-        grpc.channel_ready_future(self._channel).result()
+            await asyncio.sleep(POLL_SECONDS)
+        self._channel = grpc.aio.insecure_channel(f"unix:{address}", self._options)
+        await self._channel.channel_ready()
 
-    def features(self) -> set[str]:
-        ask: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(
+    async def features(self) -> set[str]:
+        ask: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(
             f"/{FEATURES_SERVICE}/List"
         )
         try:
-            return set(wire.FeatureList.FromString(ask(b"")).names)
+            return set(wire.FeatureList.FromString(await ask(b"")).names)
         except (DecodeError, UnicodeDecodeError):
             raise failed("protocol_violation", "The list of features is not valid protobuf") from None
-        except grpc.RpcError as error:
+        except grpc.aio.AioRpcError as error:
             if error.code() == grpc.StatusCode.UNAVAILABLE:
                 raise failed("policy_disconnected", "The connection was lost before play") from None
             return set()
@@ -87,35 +98,50 @@ def _accepts(address: str) -> bool:
 
 
 class GrpcStream:
-    def __init__(self, channel: grpc.Channel, decoding: Decoding) -> None:
+    def __init__(self, channel: grpc.aio.Channel, decoding: Decoding) -> None:
         self._decoding = decoding
-        self._turns: SimpleQueue[bytes | None] = SimpleQueue()
         # Raw bytes both ways, so that a malformed reply is told apart from a lost connection.
-        play: grpc.StreamStreamMultiCallable[bytes, bytes] = channel.stream_stream(f"/{SERVICE}/Play")
-        self._replies = play(iter(self._turns.get, None))
+        play: grpc.aio.StreamStreamMultiCallable[bytes, bytes] = channel.stream_stream(f"/{SERVICE}/Play")
+        self._call, self._status = play(), asyncio.Future[tuple[grpc.StatusCode, str]]()
+        self._call.add_done_callback(self._keep_status)
 
-    def exchange(self, turn_id: int, parcel: Parcel) -> Reply:
-        self._turns.put(make_turn(turn_id, parcel, self._decoding).SerializeToString())
-        if (payload := self._receive()) is None:
+    async def exchange(self, turn_id: int, parcel: Parcel) -> Reply:
+        with suppress(*_STREAM_HAS_ENDED):
+            await self._call.write(make_turn(turn_id, parcel, self._decoding).SerializeToString())
+        if (payload := await self._receive()) is None:
             raise failed("policy_disconnected", "The policy ended a stream in mid-game")
         try:
             return read_reply(turn_id, wire.Reply.FromString(payload))
         except (DecodeError, UnicodeDecodeError):
             raise failed("protocol_violation", "A reply is not valid protobuf with UTF-8 text") from None
 
-    def finish(self) -> None:
-        self._turns.put(None)
-        if self._receive() is not None:
+    async def finish(self) -> None:
+        with suppress(*_STREAM_HAS_ENDED):
+            await self._call.done_writing()
+        if await self._receive() is not None:
             raise failed("protocol_violation", "A reply came after the game's last turn")
 
-    def _receive(self) -> bytes | None:
-        try:
-            return next(self._replies, None)
-        except grpc.RpcError as error:
-            code = {
-                grpc.StatusCode.RESOURCE_EXHAUSTED: "reply_too_large",
-                grpc.StatusCode.UNAVAILABLE: "policy_disconnected",
-                grpc.StatusCode.CANCELLED: "policy_disconnected",
-                grpc.StatusCode.UNKNOWN: "policy_error",
-            }.get(error.code(), "protocol_violation")
-            raise failed(code, f"The stream ended with {error.code().name}: {error.details()}") from None
+    async def _receive(self) -> bytes | None:
+        with suppress(*_STREAM_HAS_ENDED):
+            if isinstance(payload := await self._call.read(), bytes):
+                return payload
+        status, details = await self._status
+        if status == grpc.StatusCode.OK:
+            return None
+        code = _FAILURE_CODES.get(status, "protocol_violation")
+        raise failed(code, f"The stream ended with {status.name}: {details}")
+
+    def _keep_status(self, _call: object) -> None:
+        """If a write meets the stream's end, grpc.aio sets its own status, before or after the real one."""
+        status, details = _known_already(self._call.code()), _known_already(self._call.details())
+        if details != _OF_A_FAILED_WRITE and not self._status.done():
+            self._status.set_result((status, details))
+
+
+def _known_already(question: Coroutine[Any, Any, T]) -> T:
+    """The result of a coroutine that has nothing to wait for."""
+    try:
+        question.send(None)
+    except StopIteration as answer:
+        return cast(T, answer.value)
+    raise RuntimeError("a stream that has ended has no status")

@@ -1,5 +1,6 @@
 """The game process. It reads a PlayOrder, then notices, from stdin, and writes events to stdout."""
 
+import asyncio
 import ctypes
 import gc
 import os
@@ -22,12 +23,16 @@ from rngbench_policy.scheduling import let_wakers_finish
 def main() -> None:
     gc.set_threshold(100_000)  # a game makes many objects, and few cycles
     let_wakers_finish()
-    events = os.fdopen(sys.stdout.fileno(), "wb", closefd=False)
+    events = os.fdopen(sys.stdout.fileno(), "wb", 2**16, closefd=False)
+    loop = asyncio.new_event_loop()
     sys.stdout = sys.stderr  # nothing that upstream prints may pass for an event
 
     def emit(output: GameOutput) -> None:
         events.write(msgspec.json.encode(output) + b"\n")
-        events.flush()
+        if threading.current_thread() is threading.main_thread():
+            loop.call_soon(events.flush)  # one write for all the replies that came together
+        else:
+            events.flush()
 
     def follow_runner() -> None:
         for notice in map(msgspec.json.Decoder(Notice).decode, sys.stdin.buffer):
@@ -45,7 +50,8 @@ def main() -> None:
     threading.Thread(target=follow_runner, daemon=True).start()
     link = GrpcLink(Path(os.environ.get(SOCKET_VARIABLE, SOCKET_PATH)), order.decoding, order.text_bytes)
     try:
-        play_order(order, link, budget, emit)
+        loop.run_until_complete(play_order(order, link, budget, emit))
     except EpisodeFailed as error:
         emit(GameFailed(error.failure, error.task))
+    events.flush()
     os._exit(0)  # threads may still be blocked on the policy

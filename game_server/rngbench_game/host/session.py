@@ -1,5 +1,6 @@
-"""A Session with a live policy at the other end."""
+"""One task's conversation with a live policy."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -14,15 +15,17 @@ from rngbench_game.session import EngineMessage, RoleAndParts
 
 
 class PolicyStream(Protocol):
-    """One game's stream. Both methods block, and raise EpisodeFailed if the policy is at fault."""
+    """One game's stream. Both methods raise EpisodeFailed if the policy is at fault."""
 
-    def exchange(self, turn_id: int, parcel: Parcel) -> Reply: ...
+    async def exchange(self, turn_id: int, parcel: Parcel) -> Reply: ...
 
-    def finish(self) -> None:
+    async def finish(self) -> None:
         """End the stream, and check that the policy says nothing more."""
 
 
 class LiveSession:
+    """A turn is `prepare`, `ask`, `take` and `record`. Only `ask` must run on the event loop."""
+
     def __init__(
         self,
         order: PlayOrder,
@@ -34,30 +37,49 @@ class LiveSession:
         self._task_id, self._stream, self._budget, self._emit = play.task.id, stream, budget, emit
         self._given = order.given_replies.get(play.task.id, [])
         self._text_bytes = order.text_bytes
+        self._loop = asyncio.get_running_loop()
         self._hasher = PromptHasher()
         self._index = 0
         self._outbox = Outbox(play, order.image_size)
-        self._pending: tuple[News, Reply, str] | None = None
+        self._reply: Reply | None = None
         self._cpu_at_reply = 0.0
 
     def generate(
         self, dialogue: Sequence[EngineMessage], read: Callable[[EngineMessage], RoleAndParts]
     ) -> str:
+        """For an engine that blocks, in a thread of its own."""
+        if (given := self.prepare(dialogue, read)) is not None:
+            return given
+        return self.take(asyncio.run_coroutine_threadsafe(self.ask(), self._loop).result())
+
+    def prepare(
+        self, dialogue: Sequence[EngineMessage], read: Callable[[EngineMessage], RoleAndParts]
+    ) -> str | None:
+        """The reply, if an earlier launch has recorded it, and so has paid for reading it."""
+        self._news: News = self._outbox.add(dialogue, read)
+        self._prompt_hash = self._hasher.extend(self._news.messages, self._news.keep)
+        return self._given[self._index] if self._index < len(self._given) else None
+
+    async def ask(self) -> Reply:
         """Only the new messages travel; the policy keeps the rest."""
-        news = self._outbox.add(dialogue, read)
-        prompt_hash = self._hasher.extend(news.messages, news.keep)
-        if self._index < len(self._given):  # an earlier launch has recorded it, and paid for reading it
-            return self._given[self._index]
-        reply = self._ask()
-        self._pending = (news, reply, prompt_hash)
+        parcel = self._outbox.parcel()
+        self._budget.asked(self._task_id)
+        # A policy cannot guess the id, so it cannot answer ahead of the question.
+        reply = await self._stream.exchange(secrets.randbelow(2**31 - 1) + 1, parcel)
+        self._budget.answered(self._task_id)
+        check_reply_size(reply, self._text_bytes)
+        return reply
+
+    def take(self, reply: Reply) -> str:
+        self._reply = reply
         self._budget.start_reading()
         self._cpu_at_reply = time.thread_time()
         return reply.text
 
     def record(self, event: Event) -> None:
         cpu_seconds = time.thread_time() - self._cpu_at_reply
-        if self._pending is not None:
-            (messages, keep, pictures, sent), reply, prompt_hash = self._pending
+        if (reply := self._reply) is not None:
+            (messages, keep, pictures, sent), prompt_hash = self._news, self._prompt_hash
             self._emit(
                 Interaction(
                     self._task_id, self._index, messages, reply, event, prompt_hash, keep, pictures, sent
@@ -65,18 +87,9 @@ class LiveSession:
             )
             self._budget.stop_reading(cpu_seconds)
         self._index += 1
-        self._pending = None
+        self._reply = None
 
-    def finish(self) -> None:
+    async def finish(self) -> None:
         self._budget.asked(self._task_id)
-        self._stream.finish()
+        await self._stream.finish()
         self._budget.answered(self._task_id)
-
-    def _ask(self) -> Reply:
-        parcel = self._outbox.parcel()
-        self._budget.asked(self._task_id)
-        # A policy cannot guess the id, so it cannot answer ahead of the question.
-        reply = self._stream.exchange(secrets.randbelow(2**31 - 1) + 1, parcel)
-        self._budget.answered(self._task_id)
-        check_reply_size(reply, self._text_bytes)
-        return reply
