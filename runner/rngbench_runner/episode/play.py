@@ -13,11 +13,12 @@ from rngbench_game.errors import EpisodeFailed, Stopped, failed
 from rngbench_game.failures import Failure
 from rngbench_game.places import placed
 from rngbench_game.records import CPU_EXIT_CODE, ClockPaused, GameFailed, GameOutput, Heartbeat, PolicyEnded
+from rngbench_runner.episode.admission import admitted
 from rngbench_runner.episode.rehearsal import rehearse
 from rngbench_runner.job import Job
 from rngbench_runner.journal import Began, Ended, Journal, Staged, Withdrawn
 from rngbench_runner.log import log
-from rngbench_runner.sandbox import load_sandbox
+from rngbench_runner.sandbox import cores_of, load_sandbox
 from rngbench_runner.sandbox.process import Echo, Stage
 from rngbench_runner.truncation import TokenCounts
 
@@ -86,9 +87,11 @@ def _launch(journal: Journal, stop: threading.Event, is_rehearsal: bool = False)
                 sandbox = load_sandbox(job.sandbox.name)
                 if not is_rehearsal and sandbox.needs_rehearsal(job.sandbox):
                     try_host(job.sandbox.runtime, stop)
-                stage = cleanup.enter_context(sandbox.start(job))
-                journal.add(Staged(stage.images, stage.enforced))
-                failure = _play(journal, stage, stop)
+                with admitted(cores_of(job.sandbox.name), lambda: journal.reply_count, stop):
+                    began = time.monotonic()
+                    stage = cleanup.enter_context(sandbox.start(job))
+                    journal.add(Staged(stage.images, stage.enforced))
+                    failure = _play(journal, stage, stop)
         except EpisodeFailed as error:
             failure = _judged(error.failure, job, None)
         # Recorded before the clean-up, so that an interrupt there cannot erase a failure.

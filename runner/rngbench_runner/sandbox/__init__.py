@@ -1,5 +1,6 @@
 """Where the game and the policy run. The rest of the runner knows a sandbox only by these protocols."""
 
+import os
 import pkgutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -126,6 +127,11 @@ def load_sandbox(name: SandboxName) -> Sandbox:
 
 def container_host() -> ContainerHost:
     return cast(ContainerHost, load_sandbox(CONFINED))
+
+
+def cores_of(name: SandboxName) -> float:
+    """Of the machine that its processes run on."""
+    return container_host().resources().cpus if name == CONFINED else os.cpu_count() or 1
 
 
 def can_confine() -> bool:
