@@ -8,6 +8,8 @@ from typing import Any
 
 from rngbench_game.records import Keep, Message, Picture, text_of
 
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
 
 def shared_start(before: Sequence[Message], now: Sequence[Message]) -> Keep:
     """What `now` keeps of `before`. Its last part is never kept, so that a turn is never empty."""
@@ -138,4 +140,4 @@ class PromptHasher:
 
 
 def _json(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    return _compact(value).encode()

@@ -19,11 +19,27 @@ TIE_DIGITS = 12
 MAX_STRETCH = 0.45
 # A difference that nobody would play more boards to find.
 NEGLIGIBLE = 0.02
+# scipy's quantiles of t for ALPHA, by the number of boards. With them, a small panel's run does without it.
+T_95 = {
+    2: 12.706204736174694,
+    3: 4.302652729749462,
+    4: 3.1824463052837078,
+    5: 2.7764451051977934,
+    6: 2.5705818356363146,
+    7: 2.4469118511449786,
+    8: 2.364624251592784,
+}
 
 
-def special_functions() -> Any:
+def _special_functions() -> Any:
     """They take a third of a second to import."""
     return importlib.import_module("scipy.special")
+
+
+def prepare_score_interval(boards: int, is_solved_or_not: bool) -> None:
+    """Import what it will need, for a caller that has time to spare now."""
+    if is_solved_or_not or boards > max(T_95):
+        _special_functions()
 
 
 def score_interval(scores: Sequence[float], is_solved_or_not: bool, plays: int | None = None) -> Interval:
@@ -126,7 +142,7 @@ def _clopper_pearson(scores: Sequence[float], plays: int) -> Interval:
     mean, count = fmean(scores), float(len(scores))
     if plays > count and not _all_agree(scores):
         count = min(max(mean * (1 - mean) * (Z_95 / _t_margin(scores, ALPHA)) ** 2, count), plays)
-    solved, unsolved, quantile = count * mean, count * (1 - mean), special_functions().betaincinv
+    solved, unsolved, quantile = count * mean, count * (1 - mean), _special_functions().betaincinv
     return (
         float(quantile(solved, unsolved + 1, ALPHA / 2)) if solved else 0.0,
         float(quantile(solved + 1, unsolved, 1 - ALPHA / 2)) if unsolved else 1.0,
@@ -145,7 +161,8 @@ def _bonett_price(differences: Sequence[float], alpha: float) -> Interval:
 def _t_margin(values: Sequence[float], alpha: float) -> float:
     if len(values) < 2:
         return 0.0
-    quantile = float(special_functions().stdtrit(len(values) - 1, 1 - alpha / 2))
+    tabled = T_95.get(len(values)) if alpha == ALPHA else None
+    quantile = tabled or float(_special_functions().stdtrit(len(values) - 1, 1 - alpha / 2))
     return quantile * math.sqrt(variance(values) / len(values))
 
 

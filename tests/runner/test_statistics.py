@@ -12,6 +12,7 @@ from scipy import stats
 from rngbench_game.games import game_folders, load_game
 from rngbench_runner.fleet import shipped_fleet
 from rngbench_runner.statistics import (
+    T_95,
     boards_to_settle,
     difference_interval,
     first_release_interval,
@@ -35,6 +36,10 @@ def test_fractions_have_the_t_interval_and_at_most_half_as_much_again(scores):
     t_low, t_high = stats.t.interval(0.95, len(scores) - 1, fmean(scores), stdev(scores) / len(scores) ** 0.5)
     (low, high), t_low, t_high = score_interval(scores, False), max(t_low, 0), min(t_high, 1)
     assert low <= t_low + 1e-6 and t_high - 1e-6 <= high and high - low <= 1.5 * (t_high - t_low)
+
+
+def test_the_table_of_t_is_scipys():
+    assert pytest.approx(T_95, rel=1e-9) == {n: stats.t.ppf(0.975, n - 1) for n in range(2, max(T_95) + 1)}
 
 
 @pytest.mark.parametrize(("solved", "boards"), [(0, 15), (7, 20), (15, 15), (1, 1)])

@@ -15,7 +15,7 @@ from rngbench_runner.episode.play import play_episode
 from rngbench_runner.journal import Entry, Journal, Staged
 from rngbench_runner.log import log
 from rngbench_runner.prices import dollars
-from rngbench_runner.statistics import special_functions
+from rngbench_runner.statistics import prepare_score_interval
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -92,7 +92,8 @@ def play_with_progress(journal: Journal, stop: threading.Event | None = None) ->
             loading.submit(log, "playing", panel=job.panel_name, engine=job.setup.engine.name)
         if isinstance(entry, Interaction):
             journal.on_entry = lambda _entry: None
-            loading.submit(special_functions)  # for the score's interval
+            score = journal.referee.tasks[entry.task].play.metrics()[journal.referee.game.task_metric]
+            loading.submit(prepare_score_interval, len(job.setup.tasks), isinstance(score, bool))
 
     job, meter, journal.on_entry = journal.job, Meter(journal), load_while_waiting
     with ThreadPoolExecutor(1) as loading, showing_progress(meter.table, meter.totals):

@@ -47,7 +47,8 @@ def connect(timeout: int | None = None) -> Any:
         address = find_address()
         client = _client(address, timeout or patience())
     try:
-        client._version = client.version(api_version=False)["ApiVersion"]
+        client.about = client.version(api_version=False)  # kept, since the daemon runs programs to answer it
+        client._version = client.about["ApiVersion"]
     except (*DAEMON_ERRORS, KeyError) as error:
         problem = f"Docker is unreachable over {address.transport}: {_cause(error)}"
         raise failed("engine_error", f"{problem.rstrip('.')}. {how_to_reach(address)}") from error

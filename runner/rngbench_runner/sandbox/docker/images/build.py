@@ -143,6 +143,7 @@ def _cached(name: str, parent: str, steps: list[str], files: Files, build: Calla
     return image_id
 
 
+@cache
 def _content(image_id: str) -> list[object]:
     """Unlike the id, this is the same in every store, so our images are also found where they were loaded."""
     image = api().inspect_image(image_id)

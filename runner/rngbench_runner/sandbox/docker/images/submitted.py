@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +45,9 @@ def recipe_of(image_id: str) -> Recipe:
 
 def _problem_with(image: dict[str, Any], max_bytes: int) -> str | None:
     config = image.get("Config") or {}
-    if (platform := f"{image['Os']}/{image['Architecture']}") != _daemon_platform():
-        return f"The image is for {platform}, and this daemon is {_daemon_platform()}"
+    platform, ours = "{Os}/{Architecture}".format_map(image), "{Os}/{Arch}".format_map(api().about)
+    if platform != ours:
+        return f"The image is for {platform}, and this daemon is {ours}"
     if (size := unpacked_size(image)) > max_bytes:
         return f"The image has {size // MIB} MiB, over --image-bytes, {max_bytes // MIB} MiB"
     # A volume is unbounded host disk, and covering it would hide the files baked in there.
@@ -56,10 +56,3 @@ def _problem_with(image: dict[str, Any], max_bytes: int) -> str | None:
     if not (config.get("Entrypoint") or config.get("Cmd")):
         return "The image has no ENTRYPOINT or CMD"
     return None
-
-
-@cache
-def _daemon_platform() -> str:
-    with daemon_errors():
-        version = api().version()
-    return f"{version['Os']}/{version['Arch']}"
