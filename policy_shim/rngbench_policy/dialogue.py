@@ -12,8 +12,8 @@ MAX_ERROR_CHARACTERS = 1000
 class Dialogue:
     """Keeps the messages of one game, and hands all of them to `generate` every turn."""
 
-    def __init__(self, generate: Generate) -> None:
-        self._generate = generate
+    def __init__(self, generate: Generate, may_edit: bool = True) -> None:
+        self._generate, self._may_edit = generate, may_edit
         self._messages: list[Message] = []
         # Those of each message. A picture is its `image_url`.
         self._parts: list[list[str | dict[str, str]]] = []
@@ -50,6 +50,8 @@ class Dialogue:
 
     def _prompt(self) -> list[Message]:
         """Copies, so that a policy which edits its prompt does not edit its history."""
+        if not (self._may_edit or self._pictures):
+            return self._messages.copy()
         prompt = list(map(Message.copy, self._messages))
         for message, parts in zip(prompt, self._parts, strict=True) if self._pictures else ():
             if message["role"] == "user":

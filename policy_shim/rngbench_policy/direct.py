@@ -47,7 +47,7 @@ def serve() -> None:
     """Until the runner is gone."""
     let_wakers_finish()
     pipe = Pipe(int(sys.argv[1]))
-    server = start_server(_Chat(pipe).generate, os.environ.get(SOCKET_VARIABLE, SOCKET_PATH))
+    server = start_server(_Chat(pipe).generate, os.environ.get(SOCKET_VARIABLE, SOCKET_PATH), may_edit=False)
     pipe.follow_gateway()
     server.stop(grace=None)
 

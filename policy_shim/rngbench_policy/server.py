@@ -27,9 +27,11 @@ class _DaemonThreads(ThreadPoolExecutor):
         return done
 
 
-def start_server(generate: Generate, socket_path: str) -> grpc.Server:
+def start_server(generate: Generate, socket_path: str, may_edit: bool = True) -> grpc.Server:
+    """A `generate` that never edits its messages can be spared a copy of each, every turn."""
+
     def play(turns: Iterator[wire.Turn], _context: grpc.ServicerContext) -> Iterator[wire.Reply]:
-        return map(Dialogue(generate).answer, turns)
+        return map(Dialogue(generate, may_edit).answer, turns)
 
     method = grpc.stream_stream_rpc_method_handler(play, wire.Turn.FromString, wire.Reply.SerializeToString)
     features = wire.FeatureList(names=[PICTURES, REWRITES]).SerializeToString()

@@ -2,6 +2,8 @@ import importlib
 import itertools
 import math
 import random
+import subprocess
+import sys
 from statistics import fmean, stdev
 
 import pytest
@@ -40,6 +42,17 @@ def test_fractions_have_the_t_interval_and_at_most_half_as_much_again(scores):
 
 def test_the_table_of_t_is_scipys():
     assert pytest.approx(T_95, rel=1e-9) == {n: stats.t.ppf(0.975, n - 1) for n in range(2, max(T_95) + 1)}
+
+
+@pytest.mark.parametrize(("boards", "is_solved_or_not"), [(6, False), (9, False), (6, True)])
+def test_preparing_an_interval_imports_scipy_just_where_it_is_needed(boards, is_solved_or_not):
+    def imports_scipy(call):
+        code = f"import sys; from rngbench_runner.statistics import *; {call}; print('scipy' in sys.modules)"
+        return subprocess.check_output([sys.executable, "-c", code], text=True) == "True\n"
+
+    prepared = imports_scipy(f"prepare_score_interval({boards}, {is_solved_or_not})")
+    needed = imports_scipy(f"score_interval({[1] + [0] * (boards - 1)}, {is_solved_or_not})")
+    assert prepared == needed == (boards > 8 or is_solved_or_not)
 
 
 @pytest.mark.parametrize(("solved", "boards"), [(0, 15), (7, 20), (15, 15), (1, 1)])
