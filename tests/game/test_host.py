@@ -14,7 +14,7 @@ from rngbench_game.host.grpc_link import GrpcLink
 from rngbench_game.host.outbox import Parcel
 from rngbench_game.host.play import play_order
 from rngbench_game.records import Decoding, Heartbeat, Interaction, Message
-from rngbench_policy.protocol import SERVICE
+from rngbench_policy.protocol import FEATURES_SERVICE, SERVICE
 from rngbench_policy.server import start_server
 from tests.support.play import released
 
@@ -22,6 +22,27 @@ from tests.support.play import released
 @pytest.fixture
 def socket_path(tmp_path_factory):
     return tmp_path_factory.mktemp("s") / "s"
+
+
+@pytest.fixture
+def link_to(socket_path):
+    """To a server whose methods are all answered by `handler`. With None, it has no methods."""
+    server = grpc.server(ThreadPoolExecutor())
+
+    def start(handler):
+        method = handler and grpc.stream_stream_rpc_method_handler(handler)
+        server.add_generic_rpc_handlers(
+            [
+                grpc.method_handlers_generic_handler(service, {name: method} if method else {})
+                for service, name in [(SERVICE, "Play"), (FEATURES_SERVICE, "List")]
+            ]
+        )
+        server.add_insecure_port(f"unix:{socket_path}")
+        server.start()
+        return GrpcLink(socket_path, Decoding(0, 1))
+
+    yield start
+    server.stop(None)
 
 
 def aborting(status):
@@ -43,26 +64,27 @@ def reading(turns, context):
     ],
 )
 def test_a_stream_that_ends_while_a_turn_is_sent_always_fails_alike(
-    socket_path, handler, text_bytes, code, words
+    link_to, handler, text_bytes, code, words
 ):
-    methods = {"Play": grpc.stream_stream_rpc_method_handler(handler)} if handler else {}
-    server = grpc.server(ThreadPoolExecutor(), [grpc.method_handlers_generic_handler(SERVICE, methods)])
-    server.add_insecure_port(f"unix:{socket_path}")
-    server.start()
-
-    async def failures():
-        link, parcel = GrpcLink(socket_path, Decoding(0, 1)), Parcel([Message("user", "x" * text_bytes)])
+    async def fail_many_times(link):
         await link.connect()
         for _ in range(10):
-            for error in await asyncio.gather(
-                *(link.open().exchange(1, parcel) for _ in range(4)), return_exceptions=True
-            ):
+            turns = (link.open().exchange(1, Parcel([Message("user", "x" * text_bytes)])) for _ in range(4))
+            for error in await asyncio.gather(*turns, return_exceptions=True):
                 assert (error.failure.code, words in error.failure.detail) == (code, True), error.failure
 
-    try:
-        asyncio.run(failures())
-    finally:
-        server.stop(None)
+    asyncio.run(fail_many_times(link_to(handler)))
+
+
+@pytest.mark.parametrize("answers", [[], [b"\xff"]], ids=["none", "garbage"])
+def test_a_broken_list_of_features_is_the_policys_fault(link_to, answers):
+    async def ask(link):
+        await link.connect()
+        await link.features()
+
+    with pytest.raises(EpisodeFailed) as caught:
+        asyncio.run(ask(link_to(lambda *_: iter(answers))))
+    assert caught.value.failure.code == "protocol_violation"
 
 
 def play(socket_path, generate, emit, **limits):

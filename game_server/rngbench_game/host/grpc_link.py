@@ -61,11 +61,13 @@ class GrpcLink:
         await self._channel.channel_ready()
 
     async def features(self) -> set[str]:
-        ask: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(
+        ask: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes | None] = self._channel.unary_unary(
             f"/{FEATURES_SERVICE}/List"
         )
         try:
-            return set(wire.FeatureList.FromString(await ask(b"")).names)
+            if (answer := await ask(b"")) is None:
+                raise failed("protocol_violation", "Features.List ended with OK, but sent no list")
+            return set(wire.FeatureList.FromString(answer).names)
         except (DecodeError, UnicodeDecodeError):
             raise failed("protocol_violation", "The list of features is not valid protobuf") from None
         except grpc.aio.AioRpcError as error:
