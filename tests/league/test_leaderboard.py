@@ -56,7 +56,10 @@ def test_names_stay_text_in_the_csv_and_choose_no_path(small):
     assert table["'" + FORMULA]["rank"] == table["'" + FORMULA]["score"] == ""
     assert table[PATH_LIKE]["rank"] == "1"
     assert float(table[MARKUP]["score"]) == rows_of()[MARKUP]["score"]
-    assert not list(small.folder.parent.rglob("*名前*"))
+    # An author's report is named after the entry, and another test may have written one in its own folder.
+    root = small.folder.parent
+    named = (path for path in root.rglob("*名前*") if not path.relative_to(root).parts[0].startswith("test_"))
+    assert not [*named, *Path().rglob("*名前*")]
 
 
 def test_a_stranger_verifies_the_folder_with_the_key_alone(small, tmp_path):

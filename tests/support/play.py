@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
 from PIL import ImageFont
@@ -74,7 +75,8 @@ def play(panel, generate, source=None):
 
     order = panel.order(panel.tasks, files, panel.limits, concurrency=1)
     with patch("PIL.ImageFont.truetype", ImageFont.truetype):  # a native game replaces it
-        asyncio.run(play_order(order, FunctionLink(generate), Budget(order), emit))
+        playing = play_order(order, FunctionLink(generate), Budget(order), emit)
+        ThreadPoolExecutor(1).submit(asyncio.run, playing).result()  # playwright may have this thread's loop
     return referee
 
 
