@@ -98,17 +98,18 @@ def play(socket_path, generate, emit, **limits):
         server.stop(None)
 
 
-def test_a_policy_is_not_timed_out_while_the_game_is_held_up(socket_path):
-    replies = []
+@pytest.mark.parametrize("held_up_by", [Interaction, Heartbeat])
+def test_a_policy_is_not_timed_out_while_the_game_is_held_up(socket_path, held_up_by):
+    replies, pauses = [], [3]
 
     def emit(output):
         if isinstance(output, Interaction):
             replies.append(output)
-            if len(replies) == 1:
-                time.sleep(3)  # as a runner that does not read would make it
+        if replies and pauses and isinstance(output, held_up_by):
+            time.sleep(pauses.pop())  # as a runner that does not read would make it
 
-    play(socket_path, lambda *_: time.sleep(0.1) or "", emit, reply_timeout=2)
-    assert len(replies) == 6 * 4
+    play(socket_path, lambda *_: time.sleep(0.6) or "", emit, reply_timeout=2)
+    assert (len(replies), pauses) == (6 * 4, [])
 
 
 def test_a_policy_that_stays_silent_after_that_is(socket_path):

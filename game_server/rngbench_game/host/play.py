@@ -106,11 +106,11 @@ async def _in_thread(work: Callable[..., Metrics], *arguments: object) -> Metric
 async def _watch(budget: Budget, emit: Callable[[Heartbeat], None]) -> None:
     next_heartbeat = 0.0
     while True:
+        budget.check_deadlines()
+        due = time.monotonic() + WATCH_SECONDS
         if time.monotonic() >= next_heartbeat:
             next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
             emit(Heartbeat(budget.spent()))
-        budget.check_deadlines()
-        due = time.monotonic() + WATCH_SECONDS
         await asyncio.sleep(WATCH_SECONDS)
         if (stall := time.monotonic() - due) > WATCH_SECONDS:
             budget.excuse(stall)
