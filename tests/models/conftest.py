@@ -21,3 +21,10 @@ def undisturbed(tiny, tmp_path_factory):
     rngbench("eval", *tiny, "--no-sandbox", *server.flags, "--out", out)
     server.close()
     return replay_of(out)
+
+
+@pytest.fixture
+def no_proxies(monkeypatch):
+    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)

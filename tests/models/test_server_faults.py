@@ -270,13 +270,6 @@ def closed_url():
         yield f"http://127.0.0.1:{ours.getsockname()[1]}/v1"
 
 
-@pytest.fixture
-def no_proxies(monkeypatch):
-    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
-        monkeypatch.delenv(name, raising=False)
-        monkeypatch.delenv(name.upper(), raising=False)
-
-
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_model_behind_a_socks_proxy(serve, socks_proxy, closed_url, no_proxies):
     server = serve(well)

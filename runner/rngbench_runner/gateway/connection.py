@@ -1,75 +1,148 @@
-"""The HTTP client, and what stands between it and the endpoint: proxies and certificates."""
+"""The HTTP client.
 
+It is libcurl, which makes a whole request without the interpreter's lock. A client in Python took as much
+CPU as all the rest of a call, and its timeouts did not hold against a server that trickles bytes.
+"""
+
+import math
 import os
-import ssl
-import urllib.request
-from urllib.parse import parse_qsl, urlsplit
+import re
+import string
+import threading
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, quote, urlencode
 
-import httpx2
+import pycurl
 
 from rngbench_game.errors import UsageError
 from rngbench_runner import __version__
+from rngbench_runner.gateway.answers import Refused
+from rngbench_runner.gateway.proxies import proxy_for
 from rngbench_runner.model import ModelAccess
 
-_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+CONNECT_SECONDS = 10
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_CUSTOM_HEADERS = "OPENAI_CUSTOM_HEADERS"
+# libcurl's other words for a refused certificate name the host, which no run folder may.
+_CERTIFICATE_PROBLEM = re.compile(r"SSL certificate [\w ]+: ([a-z -]*[a-z])")
 
 
-def make_client(access: ModelAccess) -> httpx2.Client:
-    """OpenAI's SDK wraps the same client, but takes a second to import and three times as long a call."""
-    key, query = access.api_key(), dict(parse_qsl(access.query, keep_blank_values=True))
+class Response(NamedTuple):
+    status: int
+    head: list[bytes]
+    body: bytes
+
+    def header(self, name: str) -> str:
+        fields = (line.decode("latin-1").partition(":") for line in reversed(self.head))
+        return next((value.strip() for found, _, value in fields if found.lower() == name), "")
+
+
+class Client:
+    """Safe to use from several threads. Each request under way has a connection, which is used again."""
+
+    def __init__(self, access: ModelAccess) -> None:
+        query, proxy = dict(parse_qsl(access.query, keep_blank_values=True)), proxy_for(access.base_url)
+        self._query = f"?{urlencode(query)}" if query else ""
+        self.proxy_note = (
+            f", through the proxy in {proxy.variable} (to go direct, put the host in NO_PROXY)"
+            if proxy
+            else ""
+        )
+        cookies = pycurl.CurlShare()  # a balancer may use one to keep us on the server that has our cache
+        cookies.setopt(pycurl.SH_SHARE, pycurl.LOCK_DATA_COOKIE)
+        self._options: dict[int, Any] = {
+            pycurl.SHARE: cookies,
+            pycurl.COOKIEFILE: "",
+            pycurl.HTTPHEADER: _headers(access.api_key(), is_azure="api-version" in query),
+            pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+            pycurl.ACCEPT_ENCODING: "",
+            pycurl.PROXY: _escaped(proxy.url) if proxy else "",
+            pycurl.NOPROXY: "",
+            pycurl.CONNECTTIMEOUT: CONNECT_SECONDS,
+            pycurl.NOSIGNAL: True,
+            pycurl.XFERINFOFUNCTION: lambda *_progress: None,
+            **_certificates(),
+        }
+        self._idle: list[pycurl.Curl] = []
+
+    def close(self) -> None:
+        """A request under way closes its own connection, once it ends."""
+        self._idle.clear()
+        self._idle = []
+
+    def request(self, url: str, seconds: float, body: bytes | None = None) -> Response:
+        """A POST if there is a body. Raises Refused if no whole answer has come in `seconds`."""
+        idle, head, chunks = self._idle, list[bytes](), list[bytes]()
+        curl = self._take(idle)
+        curl.setopt(pycurl.URL, _escaped(url + self._query))
+        curl.setopt(*((pycurl.HTTPGET, True) if body is None else (pycurl.POSTFIELDS, body)))
+        curl.setopt(pycurl.TIMEOUT_MS, max(math.ceil(1000 * seconds), 0) + 1)  # 0 would be for ever
+        curl.setopt(pycurl.HEADERFUNCTION, head.append)
+        curl.setopt(pycurl.WRITEFUNCTION, chunks.append)
+        # Python acts on Ctrl-C only in the main thread, and only while that runs Python.
+        curl.setopt(pycurl.NOPROGRESS, threading.current_thread() is not threading.main_thread())
+        try:
+            curl.perform()
+        except pycurl.error as error:
+            raise self._refusal(*error.args) from None
+        response = Response(curl.getinfo(pycurl.RESPONSE_CODE), head, b"".join(chunks))
+        idle.append(curl)
+        return response
+
+    def _take(self, idle: list[pycurl.Curl]) -> pycurl.Curl:
+        with suppress(IndexError):
+            return idle.pop()
+        curl = pycurl.Curl()
+        for option, value in self._options.items():
+            curl.setopt(option, value)
+        return curl
+
+    def _refusal(self, code: int, words: str = "") -> Refused:
+        if code == pycurl.E_SSL_CACERT_BADFILE:
+            return Refused("certificate", "The file of trusted certificates has none that can be read")
+        if code == pycurl.E_PEER_FAILED_VERIFICATION:
+            problem = found[1] if (found := _CERTIFICATE_PROBLEM.match(words)) else "it is not for this host"
+            return Refused("certificate", f"The endpoint's TLS certificate was refused ({problem})")
+        return Refused("unreachable", f"The endpoint is unreachable, or drops connections{self.proxy_note}")
+
+
+def _escaped(url: str) -> str:
+    return quote(url, safe=string.punctuation, errors="surrogateescape")
+
+
+def _headers(key: str, is_azure: bool) -> list[str]:
     headers = {
         "Authorization": f"Bearer {key or 'unused'}",
-        "api-key": key if "api-version" in query else "",  # as Azure takes it
+        "api-key": key if is_azure else "",
         "Accept": "application/json",
         "Content-Type": "application/json",
+        "Expect": "",  # libcurl would wait for leave to send a large body
         "User-Agent": f"rngbench/{__version__}",
-        **{name: os.environ.get(variable, "") for name, variable in _ACCOUNT_HEADERS.items()},
+        **{name: _for_a_header(os.environ.get(v, ""), v) for name, v in _ACCOUNT_HEADERS.items()},
     }
-    custom = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
     headers = {name.lower(): value for name, value in headers.items()}
-    headers |= {name.strip().lower(): value.strip() for name, colon, value in custom if colon}
-    try:
-        return httpx2.Client(
-            params=query,
-            headers={name: value for name, value in headers.items() if value},
-            follow_redirects=False,
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-        )
-    except OSError as error:
-        names = " and ".join(name for name in _CERTIFICATE_VARIABLES if os.environ.get(name))
-        raise UsageError(
-            f"The certificates in {names or 'the system'} cannot be read ({error}). Fix or unset that."
-        ) from None
-    except Exception:  # it may quote a password
-        names = " or ".join(
-            sorted(name for name, value in os.environ.items() if value and name.lower().endswith("_proxy"))
-        )
-        if not names:
-            raise
-        raise UsageError(
-            f"{names} cannot be used. Unset it, or give an http://, https:// or socks5:// URL."
-        ) from None
+    for line in os.environ.get(_CUSTOM_HEADERS, "").splitlines():
+        name, colon, value = line.partition(":")
+        if colon:
+            headers[_for_a_header(name, _CUSTOM_HEADERS).lower()] = _for_a_header(value, _CUSTOM_HEADERS)
+    # libcurl leaves out a header that has no value.
+    return [f"{name}: {value}".strip() for name, value in headers.items()]
 
 
-def proxy_note(base_url: str) -> str:
-    """Names the variable, if the endpoint is reached through a proxy. Its value may hold a password."""
-    url, proxies = urlsplit(base_url), urllib.request.getproxies()
-    scheme = next((scheme for scheme in (url.scheme, "all") if scheme in proxies), None)
-    if scheme is None or urllib.request.proxy_bypass(url.netloc):
-        return ""
-    name = next(
-        (name for name in (f"{scheme}_proxy", f"{scheme}_proxy".upper()) if os.environ.get(name)),
-        "the system",
+def _for_a_header(text: str, variable: str) -> str:
+    if not re.fullmatch(r"[\t -~]*", text := text.strip()):
+        raise UsageError(f"${variable} holds characters that no header has. Copy it again, or unset it.")
+    return text
+
+
+def _certificates() -> dict[int, Any]:
+    """The system's are trusted, unless a variable names others."""
+    file, folder = os.environb.get(b"SSL_CERT_FILE") or None, os.environb.get(b"SSL_CERT_DIR") or None
+    if not (file or folder):
+        return dict.fromkeys((pycurl.SSL_OPTIONS, pycurl.PROXY_SSL_OPTIONS), pycurl.SSLOPT_NATIVE_CA)
+    if file and not os.access(file, os.R_OK):
+        raise UsageError("The file in SSL_CERT_FILE is not there, or cannot be read. Fix or unset that.")
+    return dict.fromkeys((pycurl.CAINFO, pycurl.PROXY_CAINFO), file) | dict.fromkeys(
+        (pycurl.CAPATH, pycurl.PROXY_CAPATH), None if file else folder
     )
-    return f", through the proxy in {name} (to go direct, put the host in NO_PROXY)"
-
-
-def certificate_problem(error: BaseException | None) -> str | None:
-    while error is not None:
-        if isinstance(error, ssl.SSLCertVerificationError):
-            return getattr(error, "verify_message", "it is not trusted").partition(",")[
-                0
-            ]  # the rest names the host
-        error = error.__cause__ or error.__context__
-    return None

@@ -1,15 +1,15 @@
 """Calls the operator's one endpoint, and asks again for as long as that may help."""
 
+import json
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from queue import Empty, SimpleQueue
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
-import httpx2
 import msgspec
 import tenacity
 from msgspec.structs import replace
@@ -17,9 +17,8 @@ from msgspec.structs import replace
 from rngbench_game.prompts import as_chat, with_empty_replies_filled, with_user_messages_merged
 from rngbench_game.records import MAX_MODEL_TEXT_BYTES, Message
 from rngbench_runner.gateway.answers import Refused, Said, read_answer
-from rngbench_runner.gateway.connection import certificate_problem, make_client, proxy_note
+from rngbench_runner.gateway.connection import Client, Response
 from rngbench_runner.gateway.remedies import PASSING
-from rngbench_runner.gateway.workers import Workers
 from rngbench_runner.model import ModelAccess, ModelSettings, is_cut_off, prefix_digests
 
 # From 0.5 s to 8 s apart, or as Retry-After says: about 45 s in all.
@@ -38,10 +37,10 @@ _back_off = tenacity.wait_exponential(0.5, max=8) + tenacity.wait_random(0, 0.25
 
 class Endpoint:
     def __init__(self, access: ModelAccess) -> None:
-        self._access, self._client = access, make_client(access)
+        self._access, self._client = access, Client(access)
         self._url = f"{access.base_url}/chat/completions"
         self._no_more_requests = threading.Event()
-        self._workers = Workers()
+        self._retrying = cache(self._new_retrying)  # tenacity keeps the state of a call with its thread
 
     def stop_asking(self) -> None:
         """Requests under way still get their answers."""
@@ -50,14 +49,15 @@ class Endpoint:
     def close(self) -> None:
         self.stop_asking()
         self._client.close()
-        self._workers.close()
 
     def get(self, path: str) -> Any:
         """JSON from below the base URL, or from beside it if `path` begins with /. None if there is none."""
         base = self._access.base_url
         url = base.removesuffix("/v1") + path if path.startswith("/") else f"{base}/{path}"
-        with suppress(Exception):  # few servers have these, and each says so in a way of its own
-            return self._client.get(url, timeout=ASKING_SECONDS).raise_for_status().json()
+        # Few servers have these, and each says so in a way of its own.
+        with suppress(Refused, ValueError, RecursionError):
+            response = self._client.request(url, ASKING_SECONDS)
+            return json.loads(response.body) if 200 <= response.status < 300 else None
         return None
 
     def complete(
@@ -69,8 +69,13 @@ class Endpoint:
     ) -> Said:
         """Raise Refused for all but the model's own answer. `as_json` has the messages encoded already."""
         seconds, cap = self._access.endpoint_timeout, max_tokens or self._access.settings.max_tokens
-        outcomes = SimpleQueue[Said | Exception]()
-        retrying = tenacity.Retrying(
+        body = msgspec.json.encode(self._body(messages, cap, as_json))
+        said = self._retrying(retries)(self._post, body, time.monotonic() + seconds)
+        return _within_cap(said, cap, self._access.settings)
+
+    def _new_retrying(self, retries: int) -> tenacity.Retrying:
+        seconds = self._access.endpoint_timeout
+        return tenacity.Retrying(
             retry=tenacity.retry_if_exception(
                 lambda error: isinstance(error, Refused) and error.meaning in PASSING
             ),
@@ -80,47 +85,20 @@ class Endpoint:
             reraise=True,
         )
 
-        def ask() -> None:
-            try:
-                body = msgspec.json.encode(self._body(messages, cap, as_json))
-                outcomes.put(retrying(self._post, body, time.monotonic() + seconds))
-            except Exception as error:
-                outcomes.put(error)
-
-        # In a thread, since a server can trickle bytes past any timeout of the client's.
-        self._workers.run(ask)
-        try:
-            outcome = outcomes.get(timeout=seconds)
-        except Empty:
-            raise self._late() from None
-        if isinstance(outcome, Exception):
-            raise outcome
-        return _within_cap(outcome, cap, self._access.settings)
-
     def _post(self, body: bytes, deadline: float) -> Said:
         if self._no_more_requests.is_set():
             raise Refused("rejected", "The episode is over")
         began = time.monotonic()
-        timeout = httpx2.Timeout(max(deadline - began, 0.001), connect=10)
         try:
-            answer = self._client.post(self._url, content=body, timeout=timeout)
-        except Exception as error:  # it lets some of its transport's own through
-            if problem := certificate_problem(error):
-                raise Refused(
-                    "certificate", f"The endpoint's TLS certificate was refused ({problem})"
-                ) from None
-            if time.monotonic() >= deadline:
-                raise self._late() from None
-            what = f"The endpoint is unreachable, or drops connections{proxy_note(self._access.base_url)}"
-            raise Refused("unreachable", what) from None
-        try:
-            said = read_answer(answer.status_code, answer.content, self._access.settings.accept_finish_reason)
+            response = self._client.request(self._url, deadline - began, body)
         except Refused as refused:
-            proxy = proxy_note(self._access.base_url) if answer.status_code in _OF_A_PROXY else ""
-            retry_after = _retry_after(answer.headers)
-            raise Refused(
-                refused.meaning, refused.what + proxy, self._without_secrets(refused.words)[:500], retry_after
-            ) from None
+            raise self._late() if time.monotonic() >= deadline else refused from None
+        try:
+            said = read_answer(response.status, response.body, self._access.settings.accept_finish_reason)
+        except Refused as refused:
+            what = refused.what + (self._client.proxy_note if response.status in _OF_A_PROXY else "")
+            words = self._without_secrets(refused.words)[:500]
+            raise Refused(refused.meaning, what, words, _retry_after(response)) from None
         model, fingerprint = (
             name and self._without_secrets(name)
             for name in (said.details.served_model, said.details.fingerprint)
@@ -138,10 +116,10 @@ class Endpoint:
             messages = with_user_messages_merged(messages)
         is_changed = settings.fill_empty_replies or settings.merge_user_messages
         sent: list[Any] = [*as_json()] if as_json and not is_changed else list(map(as_chat, messages))
-        cache, key = self._access.prompt_cache, {}
-        if cache == "key":
+        key = {}
+        if self._access.prompt_cache == "key":
             key = {"prompt_cache_key": prefix_digests(messages[:KEYED_MESSAGES])[-1][:32]}
-        elif cache == "marker":
+        elif self._access.prompt_cache == "marker":
             sent[-1] = as_chat(Message(messages[-1].role, messages[-1].parts))
             sent[-1]["content"][-1]["cache_control"] = MARKER
         return {
@@ -184,11 +162,11 @@ def _pause(state: tenacity.RetryCallState) -> float:
     return getattr(refused, "retry_after", 0) or _back_off(state)
 
 
-def _retry_after(headers: Any) -> float:
+def _retry_after(response: Response) -> float:
     seconds = 0.0
-    with suppress(TypeError, ValueError):
-        seconds = parsedate_to_datetime(headers.get("retry-after")).timestamp() - time.time()
+    with suppress(ValueError):
+        seconds = parsedate_to_datetime(response.header("retry-after")).timestamp() - time.time()
     for name, unit in (("retry-after", 1), ("retry-after-ms", 0.001)):
-        with suppress(TypeError, ValueError):
-            seconds = float(headers.get(name)) * unit
+        with suppress(ValueError):
+            seconds = float(response.header(name)) * unit
     return min(seconds, MAX_RETRY_AFTER_SECONDS) if seconds > 0 else 0
