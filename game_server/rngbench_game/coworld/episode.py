@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import sys
+import threading
 from pathlib import Path
 
 import msgspec
@@ -45,9 +46,12 @@ async def run_episode() -> None:
         ]
     )
 
+    refereeing = threading.Lock()  # the native engine emits from its threads
+
     def emit(output: GameOutput) -> None:
         if isinstance(output, Interaction | TaskResult):
-            referee.accept(output)
+            with refereeing:
+                referee.accept(output)
 
     order = config.order()
     try:
