@@ -106,9 +106,7 @@ class Summary(Stored):
         return [float(task.metrics[load_game(game).task_metric]) for task in self.tasks if task.metrics]
 
     def is_solved_or_not(self, game: str) -> bool:
-        """Otherwise a task's score is a fraction."""
-        metric = load_game(game).task_metric
-        return all(isinstance(task.metrics[metric], bool) for task in self.tasks if task.metrics)
+        return all(load_game(game).is_solved_or_not(task.metrics) for task in self.tasks if task.metrics)
 
     def score_interval(self, game: str) -> Interval:
         return score_interval(self.task_scores(game), self.is_solved_or_not(game))

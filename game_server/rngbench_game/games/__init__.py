@@ -129,6 +129,10 @@ class Game(Generic[PlayT]):
         cap = self.default_cap(rows, cols, seed) if cap is None else cap
         return Task(task_id, rows, cols, seed, cap, board_sha256, self._varied(conditions or {}))
 
+    def is_solved_or_not(self, metrics: Metrics) -> bool:
+        """Otherwise a task's score is a fraction."""
+        return isinstance(metrics[self.task_metric], bool)
+
     def _varied(self, conditions: Mapping[str, str]) -> dict[str, str]:
         """Defaults are left out, so that a game can gain a condition and keep its digests."""
         for name, value in conditions.items():

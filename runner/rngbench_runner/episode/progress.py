@@ -92,8 +92,8 @@ def play_with_progress(journal: Journal, stop: threading.Event | None = None) ->
             loading.submit(log, "playing", panel=job.panel_name, engine=job.setup.engine.name)
         if isinstance(entry, Interaction):
             journal.on_entry = lambda _entry: None
-            score = journal.referee.tasks[entry.task].play.metrics()[journal.referee.game.task_metric]
-            loading.submit(prepare_score_interval, len(job.setup.tasks), isinstance(score, bool))
+            game, metrics = journal.referee.game, journal.referee.tasks[entry.task].play.metrics()
+            loading.submit(prepare_score_interval, len(job.setup.tasks), game.is_solved_or_not(metrics))
 
     job, meter, journal.on_entry = journal.job, Meter(journal), load_while_waiting
     with ThreadPoolExecutor(1) as loading, showing_progress(meter.table, meter.totals):
