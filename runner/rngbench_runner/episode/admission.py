@@ -5,6 +5,7 @@ slot back as soon as it has to wait for its policy, and so slow policies still a
 """
 
 import fcntl
+import math
 import os
 import platform
 import threading
@@ -44,15 +45,15 @@ def admitted(cores: float, count_replies: Callable[[], int], stop: threading.Eve
 def _wait_for_slot(count: int, stop: threading.Event) -> BinaryIO | None:
     # Several machines may share one home.
     paths = [private_folder("slots") / f"{platform.node()}-{number}" for number in range(count)]
-    began: float | None = time.monotonic()
+    tell_at = time.monotonic() + LONGEST_SECONDS
     while not (slot := next(filter(None, map(_take, paths)), None)):
         if any(abs(time.time() - path.stat().st_mtime) > 2 * LONGEST_SECONDS for path in paths):
             break
         if stop.wait(POLL_SECONDS):
             raise Stopped("The episode was stopped.")
-        if began and time.monotonic() - began > LONGEST_SECONDS:
+        if time.monotonic() > tell_at:
             log("waiting to start, since your other episodes keep every core busy")
-            began = None
+            tell_at = math.inf
     return slot
 
 
