@@ -75,8 +75,12 @@ class Bench:
 
     def overhead(self):
         base = ensure_images().policy_base
-        bare, whole = self.medians(lambda: bare_container(base), lambda: run(*self.command()))
+        brief = own_fleet([board(seed, cap=1) for seed in range(6)])
+        bare, whole, ends = self.medians(
+            lambda: bare_container(base), lambda: run(*self.command()), lambda: run(*self.command(*brief))
+        )
         ratio("eval against a bare container", whole, bare, 3.5)
+        ratio("  with one reply a game", ends, bare)
 
     def model(self):
         tasks = tasks_of("matching-pairs")
