@@ -1,4 +1,4 @@
-"""Threads that are used again, since a new one for each call costs a fifth of the gateway's time."""
+"""Threads that are used again, since starting one for each call is a large part of what a call costs."""
 
 import threading
 from collections.abc import Callable
