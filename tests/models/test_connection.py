@@ -5,7 +5,6 @@ import gzip
 import json
 import signal
 import socket
-import ssl
 import subprocess
 import sys
 import threading
@@ -93,19 +92,8 @@ def test_a_schemes_own_proxy_comes_before_the_one_for_all(monkeypatch):
 
 
 @pytest.fixture
-def secure(serve, monkeypatch):
-    """A server whose certificate, ours.pem, is its own and is for 127.0.0.1."""
-    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
-        monkeypatch.delenv(name, raising=False)
-    command = "req -x509 -newkey ed25519 -nodes -keyout key.pem -out ours.pem -subj /CN=test -addext"
-    subprocess.run(
-        [program("openssl"), *command.split(), "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True
-    )
-    context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), serve(greet)
-    context.load_cert_chain("ours.pem", "key.pem")
-    server.socket = context.wrap_socket(server.socket, server_side=True)
-    server.url = server.url.replace("http", "https")
-    return server
+def secure(serve_securely):
+    return serve_securely(greet)
 
 
 def test_no_request_reaches_a_server_that_is_not_trusted(secure, monkeypatch):

@@ -3,8 +3,6 @@
 import itertools
 import json
 import socket
-import ssl
-import subprocess
 import threading
 from pathlib import Path
 
@@ -12,7 +10,6 @@ import pytest
 
 from tests.support.cli import evaluate, failure_of, replay_of, rngbench, verified
 from tests.support.endpoint import AT_ONCE, after_preflight, completion, ended, refusal, well
-from tests.support.needs import program
 
 
 def now_and_then(trouble, every=4):
@@ -297,15 +294,9 @@ def test_a_proxy_that_fails_is_named(serve, closed_url, no_proxies):
     assert "HTTP 502, through the proxy in HTTP_PROXY" in said
 
 
-def test_a_self_signed_certificate_is_named_and_can_be_trusted(serve, no_proxies):
-    command = "req -x509 -newkey ed25519 -nodes -keyout key.pem -out ours.pem -subj /CN=test -addext"
-    subprocess.run(
-        [program("openssl"), *command.split(), "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True
-    )
-    context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), serve(well)
-    context.load_cert_chain("ours.pem", "key.pem")
-    server.socket = context.wrap_socket(server.socket, server_side=True)
-    flags = [*server.flags, "--base-url", server.url.replace("http", "https")]
+def test_a_self_signed_certificate_is_named_and_can_be_trusted(serve_securely, no_proxies):
+    server = serve_securely(well)
+    flags = [*server.flags, "--base-url", server.url]
     said = rngbench("eval", *flags, expect=2).stderr
     assert ("certificate" in said, "SSL_CERT_FILE" in said) == (True, True)
     assert evaluate(*flags, env={"SSL_CERT_FILE": "ours.pem"})["score"] == 1
