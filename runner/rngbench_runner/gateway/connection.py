@@ -1,7 +1,7 @@
 """The HTTP client.
 
-It is libcurl, which makes a whole request without the interpreter's lock. A client in Python took as much
-CPU as all the rest of a call, and its timeouts did not hold against a server that trickles bytes.
+It is libcurl, which makes a whole request without the interpreter's lock. A client in Python takes as much
+CPU as all the rest of a call, and its timeouts do not hold against a server that trickles bytes.
 """
 
 import math
@@ -69,7 +69,7 @@ class Client:
     def close(self) -> None:
         """A request under way closes its own connection, once it ends."""
         self._idle.clear()
-        self._idle = []
+        self._idle = []  # it goes back to the old list, which nothing else then holds
 
     def request(self, url: str, seconds: float, body: bytes | None = None) -> Response:
         """A POST if there is a body. Raises Refused if no whole answer has come in `seconds`."""
