@@ -1,14 +1,13 @@
 """A prompt as a change to the one before, which is how it is sent, stored and hashed."""
 
 import hashlib
-import json
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
-from rngbench_game.records import Keep, Message, Picture, text_of
+from msgspec.json import encode as _json
 
-_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+from rngbench_game.records import Keep, Message, Picture, text_of
 
 
 def shared_start(before: Sequence[Message], now: Sequence[Message]) -> Keep:
@@ -137,7 +136,3 @@ class PromptHasher:
 
     def _comma(self) -> bytes:
         return b"," if self._count else b""
-
-
-def _json(value: object) -> bytes:
-    return _compact(value).encode()

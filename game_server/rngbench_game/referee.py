@@ -210,6 +210,8 @@ class Referee:
             raise wrong
         if item.prompt_hash != record.hasher.extend(item.messages, item.keep):
             raise ValueError("the prompt's hash is wrong")
+        if not (play.needs or item.pictures):  # plain text, with nothing for the album
+            return
         refs = ([picture.ref for message in each for picture in message.pictures] for each in (theirs, ours))
         self.picture_bytes -= record.album.stored_bytes
         record.album.add(item, list(zip(*refs, strict=True)))

@@ -27,6 +27,8 @@ def counted(number: int, noun: str) -> str:
 
 def without_spans(text: str, tag: str, flags: int = 0) -> str:
     """Delete each shortest `<tag>...</tag>` in one pass; a lazy regex is quadratic on unclosed tags."""
+    if "<" not in text:
+        return text
     opening, closing = re.compile(f"<{tag}>", flags), re.compile(f"</{tag}>", flags)
     kept, position = [], 0
     while (start := opening.search(text, position)) and (end := closing.search(text, start.end())):

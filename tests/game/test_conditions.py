@@ -232,3 +232,11 @@ def test_any_prompt_is_a_change_to_the_last_with_the_hash_of_the_whole(prompts):
         change(rebuilt, keep, new := after(prompt, keep))
         assert (rebuilt, bool(new)) == (prompt, True)
         assert hasher.extend(new, keep) == PromptHasher().extend(prompt)
+
+
+def test_a_prompts_hash_spells_every_character_as_the_standard_library_does():
+    text = "".join(chr(code) for code in range(0x110000) if not 0xD800 <= code <= 0xDFFF)
+    spelt = json.dumps([["user", text]], ensure_ascii=False, separators=(",", ":"))
+    for keep in (None, (0, 0)):
+        hashed = PromptHasher().extend([Message("user", text)], keep)
+        assert hashed == hashlib.sha256(spelt.encode()).hexdigest()[:32]

@@ -103,6 +103,20 @@ def test_the_parser_agrees_with_upstream(upstream, reply):
     assert read_cell(reply, 8, 10) == (theirs and theirs[0] * 10 + theirs[1])
 
 
+@pytest.mark.parametrize(
+    ("reply", "cell"),
+    [
+        ("action: aB", 1),
+        (" ACT\u0130ON: aB", 1),
+        ("reaction: aB", None),
+        ("reaction: aB, action: aC", 2),
+        ("action:action: aB", None),  # the colon belongs to the first marker, so there is no second
+    ],
+)
+def test_a_marker_begins_the_reply_or_follows_a_non_letter(reply, cell):
+    assert read_cell(reply, 8, 10) == cell
+
+
 @given(noise, st.integers(0, 79))
 def test_the_last_action_wins(thought, cell):
     thought = re.sub("</?think>", "", thought)
