@@ -22,6 +22,7 @@ OWN_CODE = ["--no-sandbox", "--policy", "my_policy:generate"]
 def test_with_no_engine_the_reference_plays_in_local_processes():
     outcome = rngbench("eval", env=NO_ENGINE)
     assert "no Docker engine" in outcome.stderr
+    assert outcome.stderr.count("] playing ") == 1
     (folder,) = Path("runs").iterdir()
     results = verified(folder).results
     assert [task["metrics"]["response_count"] for task in results["tasks"]] == [126, 132, 134, 160, 164, 162]

@@ -14,7 +14,6 @@ import typer
 from rngbench_game.errors import RngbenchError, UsageError
 from rngbench_game.text import printable
 from rngbench_policy.scheduling import let_wakers_finish
-from rngbench_runner.cli.flags import COMMAND_CLASSES
 from rngbench_runner.files import our_errors
 from rngbench_runner.options import OptionError, as_flag
 
@@ -47,6 +46,8 @@ COMMANDS = {
 
 
 def make_app(names: list[str]) -> typer.Typer:
+    from rngbench_runner.cli.flags import COMMAND_CLASSES  # only now that `main` has calmed the collector
+
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
     @app.callback()

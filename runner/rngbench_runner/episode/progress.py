@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from rngbench_game.records import Interaction
+from rngbench_game.records import Heartbeat, Interaction
 from rngbench_game.referee import TaskRecord
 from rngbench_runner.episode.play import play_episode
-from rngbench_runner.journal import Entry, Journal, Staged
+from rngbench_runner.journal import Entry, Journal
 from rngbench_runner.log import log
 from rngbench_runner.prices import dollars
 from rngbench_runner.statistics import prepare_score_interval
@@ -86,9 +86,13 @@ class Meter:
 
 
 def play_with_progress(journal: Journal, stop: threading.Event | None = None) -> None:
+    is_announced = sys.stderr.isatty()  # there, the table says it
+
     def load_while_waiting(entry: Entry) -> None:
-        """Both need slow imports, which any earlier would hold up the sandbox's start."""
-        if isinstance(entry, Staged) and not sys.stderr.isatty():
+        """Both need slow imports. Until the game is up, they would take a core from it or from the policy."""
+        nonlocal is_announced
+        if isinstance(entry, Heartbeat | Interaction) and not is_announced:
+            is_announced = True
             loading.submit(log, "playing", panel=job.panel_name, engine=job.setup.engine.name)
         if isinstance(entry, Interaction):
             journal.on_entry = lambda _entry: None
