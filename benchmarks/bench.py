@@ -15,6 +15,7 @@ from benchmarks.measure import (
     MB,
     RNGBENCH,
     bare_container,
+    busy_seconds,
     family_cost,
     folder_bytes,
     new_folder,
@@ -76,10 +77,18 @@ class Bench:
     def overhead(self):
         base = ensure_images().policy_base
         brief = own_fleet([board(seed, cap=1) for seed in range(6)])
+        busy = []
+
+        def episode():
+            before = busy_seconds()
+            run(*self.command())
+            busy.append(busy_seconds() - before)
+
         bare, whole, ends = self.medians(
-            lambda: bare_container(base), lambda: run(*self.command()), lambda: run(*self.command(*brief))
+            lambda: bare_container(base), episode, lambda: run(*self.command(*brief))
         )
         ratio("eval against a bare container", whole, bare, 3.5)
+        ratio("  if no core were ever idle", median(busy[1:]), bare)
         ratio("  with one reply a game", ends, bare)
 
     def model(self):
