@@ -15,7 +15,6 @@ from benchmarks.measure import (
     MB,
     RNGBENCH,
     bare_container,
-    busy_seconds,
     family_cost,
     folder_bytes,
     new_folder,
@@ -80,9 +79,8 @@ class Bench:
         busy = []
 
         def episode():
-            before = busy_seconds()
-            run(*self.command())
-            busy.append(busy_seconds() - before)
+            psutil.cpu_percent()
+            busy.append(run(*self.command()).seconds * psutil.cpu_percent() / 100)
 
         bare, whole, ends = self.medians(
             lambda: bare_container(base), episode, lambda: run(*self.command(*brief))

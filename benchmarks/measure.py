@@ -65,12 +65,6 @@ def timed(work):
     return time.perf_counter() - began
 
 
-def busy_seconds():
-    """For how long the average core of this machine has worked so far, for whichever process."""
-    times = psutil.cpu_times()
-    return (times.user + times.nice + times.system + times.irq + times.softirq) / psutil.cpu_count()
-
-
 def bare_container(image):
     """One container that only imports grpc, from create to removed."""
     config = {
