@@ -77,7 +77,7 @@ class Cluster:
         processes = [process for host in self._hosts.values() for process in host.processes()]
         for process in processes:
             with suppress(psutil.Error):
-                if not any(word.endswith("reaper.py") for word in process.cmdline()):
+                if not any(word.endswith(".reaper") for word in process.cmdline()):
                     process.kill()
         psutil.wait_procs(processes, timeout=15)
         for host in self._hosts.values():

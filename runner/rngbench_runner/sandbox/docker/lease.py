@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Self
 
 import docker.errors
@@ -22,6 +21,7 @@ from rngbench_runner.sandbox.docker.host import host
 from rngbench_runner.sandbox.docker.settings import Config, socket_volume_options
 
 RUN_LABEL, OWNER_LABEL = "rngbench.run", "rngbench.owner"
+REAPER = f"{__package__}.reaper"
 
 
 class Lease:
@@ -37,8 +37,8 @@ class Lease:
         self._lock = self._lock_path.open("wb")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         self._reaper = subprocess.Popen(
-            # By its path: as a module, it would first import the packages above it.
-            [sys.executable, "-P", str(Path(__file__).with_name("reaper.py")), self.run_id],
+            # A shell does the waiting, since nearly every reaper is dismissed before it is needed.
+            ["/bin/sh", "-c", 'read _; exec "$@"', "sh", sys.executable, "-P", "-m", REAPER, self.run_id],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -1,8 +1,11 @@
-"""A detached process that removes a run's containers if its pipe from the runner closes."""
+"""Removes the containers of a run whose runner has gone. A lease starts it, detached."""
 
 import sys
 import time
 from contextlib import suppress
+
+from rngbench_game.errors import EpisodeFailed
+from rngbench_runner.sandbox.docker.lease import remove_run
 
 PATIENCE_SECONDS = 120
 # The daemon may still be carrying out the runner's last request, so one clean sweep is not enough.
@@ -10,11 +13,6 @@ SWEEPS = 3
 
 
 def main(run_id: str) -> None:
-    sys.stdin.buffer.read()
-    # Imported only now: nearly every reaper is dismissed before it gets here.
-    from rngbench_game.errors import EpisodeFailed
-    from rngbench_runner.sandbox.docker.lease import remove_run
-
     give_up, sweeps = time.monotonic() + PATIENCE_SECONDS, 0
     while sweeps < SWEEPS and time.monotonic() < give_up:
         with suppress(EpisodeFailed):
