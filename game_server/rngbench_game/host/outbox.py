@@ -52,16 +52,20 @@ class Outbox:
             self._delivered = min(self._delivered, keep or self._delivered)
         change(self._prompt, keep, new)
         news = News([], keep, {}, {})
-        for picture in (picture for message in new for picture in message.pictures):
-            if picture.ref not in self._refs:
-                self._add_picture(picture, news)
-        has_parts = (bool(self._needs) and message.role == "user" for message in new)
-        for message, keeps_parts in zip(with_refs(new, self._refs.__getitem__), has_parts, strict=True):
+        if self._painter:
+            for picture in (picture for message in new for picture in message.pictures):
+                if picture.ref not in self._refs:
+                    self._add_picture(picture, news)
+            new = with_refs(new, self._refs.__getitem__)
+        for message in new:
+            keeps_parts = self._needs and message.role == "user"
             news.messages.append(message if keeps_parts else Message(message.role, message.text))
         return news
 
     def parcel(self) -> Parcel:
-        messages = with_refs(after(self._prompt, self._delivered or (0, 0)), self._numbers.__getitem__)
+        messages = after(self._prompt, self._delivered or (0, 0))
+        if self._painter:
+            messages = with_refs(messages, self._numbers.__getitem__)
         parcel = Parcel(messages, self._delivered if REWRITES in self._needs else None, self._unsent)
         self._delivered, self._unsent = (len(self._prompt), 0), []
         return parcel

@@ -2,26 +2,24 @@
 
 from rngbench_game.errors import failed
 from rngbench_game.host.outbox import Parcel
-from rngbench_game.records import Decoding, Message, Part, Reply, text_of
+from rngbench_game.records import Decoding, Part, Reply
 from rngbench_policy.v1 import policy_pb2 as wire
 
 _DETAILS = ("reasoning", "prompt_tokens", "completion_tokens", "finish_reason")
 
 
 def make_turn(turn_id: int, parcel: Parcel, decoding: Decoding) -> wire.Turn:
-    return wire.Turn(
-        id=turn_id,
-        messages=map(_message, parcel.messages),
-        pictures=parcel.pictures,
-        keep=parcel.keep and wire.Keep(messages=parcel.keep[0], parts=parcel.keep[1]),
-        params=wire.Params(temperature=decoding.temperature, max_tokens=decoding.max_tokens),
-    )
-
-
-def _message(message: Message) -> wire.Message:
-    if message.pictures:
-        return wire.Message(role=message.role, parts=map(_part, message.parts))
-    return wire.Message(role=message.role, text_parts=map(text_of, message.parts))
+    """Filled in place, since a message that is given to a constructor is copied."""
+    turn = wire.Turn(id=turn_id, pictures=parcel.pictures)
+    turn.params.temperature, turn.params.max_tokens = decoding.temperature, decoding.max_tokens
+    if parcel.keep:
+        turn.keep.messages, turn.keep.parts = parcel.keep
+    for message in parcel.messages:
+        if message.pictures:
+            turn.messages.add(role=message.role, parts=map(_part, message.parts))
+        else:
+            turn.messages.add(role=message.role, text_parts=message.parts)
+    return turn
 
 
 def _part(part: Part) -> wire.Part:

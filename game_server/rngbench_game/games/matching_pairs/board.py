@@ -28,31 +28,28 @@ def cell_name(cell: int, cols: int) -> str:
 
 
 class Grid:
-    """Draws the board. It keeps the face-down rows, since a view changes at most two of them."""
+    """Draws the board. It keeps the face-down text, since a view changes few of its cells."""
 
     def __init__(self, cards: list[str], cols: int) -> None:
-        self._cards, self._cols = cards, cols
-        self._width = max(map(len, cards))
-        self._header = "  " + "".join(map(self._slot, string.ascii_uppercase[:cols]))
-        self._rows = [f"{letter} " + self._slot("*") * cols for letter in string.ascii_lowercase]
-        del self._rows[len(cards) // cols :]
+        self._cards, self._width = cards, max(map(len, cards))
+        header = "  " + "".join(f"[{letter:>{self._width}}]" for letter in string.ascii_uppercase[:cols])
+        letters = string.ascii_lowercase[: len(cards) // cols]
+        rows = (f"{letter} " + f"[{'*':>{self._width}}]" * cols for letter in letters)
+        self._face_down = "\n".join([FENCE, header, *rows, FENCE])
+        self._ends = [star.end() for star in re.finditer(r"\*", self._face_down)]
 
     def remove(self, cell: int) -> None:
-        self._put(self._rows, cell, " ")
+        self._face_down = self._marked(self._face_down, cell, " ")
 
     def text(self, *face_up: int) -> str:
-        rows = self._rows.copy()
+        text = self._face_down
         for cell in face_up:
-            self._put(rows, cell, self._cards[cell])
-        return "\n".join([FENCE, self._header, *rows, FENCE])
+            text = self._marked(text, cell, self._cards[cell])
+        return text
 
-    def _slot(self, mark: str) -> str:
-        return f"[{mark:>{self._width}}]"
-
-    def _put(self, rows: list[str], cell: int, mark: str) -> None:
-        (row, col), slot = divmod(cell, self._cols), self._slot(mark)
-        start = 2 + col * len(slot)
-        rows[row] = rows[row][:start] + slot + rows[row][start + len(slot) :]
+    def _marked(self, text: str, cell: int, mark: str) -> str:
+        end = self._ends[cell]
+        return text[: end - self._width] + mark.rjust(self._width) + text[end:]
 
 
 class Table(NamedTuple):
