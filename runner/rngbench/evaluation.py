@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,9 +64,9 @@ def evaluate(
         options = {key: value for key, value in options.items() if key != "limits"} | dict(limits)
     variables = {key: os.environ.get(d.option.variable) for key, d in OPTIONS.items() if d.option.variable}
     options = {key: value for key, value in variables.items() if value} | implied | options
-    with our_errors():
+    with our_errors(), ExitStack() as ending:
         folder = player.folder if isinstance(player, Function) else None
-        return plan_evaluation(options, out, resume, folder).run(progress, stop)
+        return plan_evaluation(options, out, resume, folder).run(progress, stop, ending)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,9 @@ class Evaluation:
     # The runner died between sealing this and removing its journal.
     already_sealed: VerifiedRun | None = None
 
-    def run(self, progress: bool, stop: threading.Event | None = None) -> Run:
+    def run(
+        self, progress: bool, stop: threading.Event | None = None, ending: ExitStack | None = None
+    ) -> Run:
         if self.already_sealed:
             drop_journal(self.out)
             return Run(self.out, self.already_sealed)
@@ -86,7 +89,7 @@ class Evaluation:
             job = as_journalled(job, stored_header(self.resume_from).identity)
         try_first = announce_and_try_model if progress else try_model
         sealed = evaluate_job(
-            job, self.config, out, lambda journal: play(journal, stop), self.resume_from, try_first
+            job, self.config, out, lambda journal: play(journal, stop, ending), self.resume_from, try_first
         )
         return Run(self.out, sealed)
 

@@ -4,11 +4,13 @@ import hashlib
 import json
 import resource
 import signal
+import threading
 from pathlib import Path
 
 import psutil
 import pytest
 
+from rngbench import evaluate as evaluate_here
 from tests.support.cli import (
     evaluate,
     failure_of,
@@ -110,6 +112,24 @@ def test_an_engine_that_stalls_is_an_infrastructure_failure(tiny, proxy):
     assert failure_of(*tiny, **flags)[:2] == ("infrastructure", "engine_error")
     assert len(verified("run").facts.attempts) == 3
     rngbench("clean")
+
+
+def test_a_slow_clean_up_holds_up_the_commands_end_but_not_the_seal(tiny, proxy):
+    may_remove = threading.Event()
+    proxy.filter = lambda data: data if not data.startswith(b"DELETE") or may_remove.wait() else None
+    process = start("eval", *tiny, "--out", "run", env=proxy.env)
+    try:
+        wait_until(Path("run/seal.json").exists)
+        assert (verified("run").results["score"], len(leftovers()), process.poll()) == (1, 3, None)
+    finally:
+        may_remove.set()
+    finish(process)
+    assert leftovers() == []
+
+
+def test_evaluate_returns_only_when_the_containers_are_gone(tiny):
+    results = evaluate_here(fleet=str(tiny[1]), out="run").results
+    assert (leftovers(), results.sandbox, results.score) == ([], "docker", 1)
 
 
 def test_an_engine_lost_in_mid_game_is_never_a_score(hostile, proxy):

@@ -1,6 +1,7 @@
 """`rngbench eval`. Its other flags are the options of `rngbench_runner.config`."""
 
 import shlex
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +25,7 @@ def evaluate(
     """Play a policy on one panel, and seal the run. With no policy given, play the reference."""
     evaluation = plan_evaluation(context.obj, out, resume)
     try:
-        run = evaluation.run(progress=True)
+        run = evaluation.run(progress=True, ending=context.with_resource(ExitStack()))
         results = run.results
         print_results(results, run.measurements)
         player = evaluation.config.player

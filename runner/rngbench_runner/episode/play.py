@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from queue import Empty, SimpleQueue
@@ -42,13 +43,18 @@ class Pause(threading.Event):
         self.hurry = threading.Event()
 
 
-def play_episode(journal: Journal, stop: threading.Event | None = None) -> None:
-    """Play what the journal lacks, and leave the outcome in it. Setting `stop` raises Stopped."""
+def play_episode(
+    journal: Journal, stop: threading.Event | None = None, ending: ExitStack | None = None
+) -> None:
+    """Play what the journal lacks, and leave the outcome in it. Setting `stop` raises Stopped.
+
+    With `ending`, a completed episode is cleaned up while the caller goes on. Closing it waits for that.
+    """
     stop, retries = stop or threading.Event(), Counter[str]()
     while not journal.settled:
         _withdraw_tainted(journal)
         replies_before = journal.reply_count
-        failure = _launch(journal, stop)
+        failure = _launch(journal, stop, ending)
         if journal.reply_count > replies_before:
             del retries["twice in a row"]
         if (
@@ -77,7 +83,9 @@ def try_host(runtime: str | None, stop: threading.Event) -> None:
     rehearse(runtime, lambda journal: _launch(journal, stop, is_rehearsal=True))
 
 
-def _launch(journal: Journal, stop: threading.Event, is_rehearsal: bool = False) -> Failure | None:
+def _launch(
+    journal: Journal, stop: threading.Event, ending: ExitStack | None = None, is_rehearsal: bool = False
+) -> Failure | None:
     """Start the processes, play until the end or the first failure, and record which it was."""
     job, stage, failure, began = journal.job, None, journal.job.submission.refusal, time.monotonic()
     journal.add(Began(datetime.now(UTC).isoformat(timespec="seconds")))
@@ -97,6 +105,9 @@ def _launch(journal: Journal, stop: threading.Event, is_rehearsal: bool = False)
         # Recorded before the clean-up, so that an interrupt there cannot erase a failure.
         seconds = round(time.monotonic() - began, 3)
         journal.add(Ended(failure, stage.policy.log.text() if stage else "", seconds))
+        if ending and failure is None:
+            cleaning = ending.enter_context(ThreadPoolExecutor(1)).submit(cleanup.pop_all().close)
+            ending.callback(cleaning.result)
     return failure
 
 

@@ -85,7 +85,9 @@ class Meter:
         return sum((item.prompt_tokens or 0) + (item.completion_tokens or 0) for item in counted)
 
 
-def play_with_progress(journal: Journal, stop: threading.Event | None = None) -> None:
+def play_with_progress(
+    journal: Journal, stop: threading.Event | None = None, ending: ExitStack | None = None
+) -> None:
     is_announced = sys.stderr.isatty()  # there, the table says it
 
     def load_while_waiting(entry: Entry) -> None:
@@ -101,7 +103,7 @@ def play_with_progress(journal: Journal, stop: threading.Event | None = None) ->
 
     job, meter, journal.on_entry = journal.job, Meter(journal), load_while_waiting
     with ThreadPoolExecutor(1) as loading, showing_progress(meter.table, meter.totals):
-        play_episode(journal, stop)
+        play_episode(journal, stop, ending)
 
 
 @contextmanager
