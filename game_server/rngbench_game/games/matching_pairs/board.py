@@ -32,9 +32,9 @@ class Grid:
 
     def __init__(self, cards: list[str], cols: int) -> None:
         self._cards, self._width = cards, max(map(len, cards))
-        header = "  " + "".join(f"[{letter:>{self._width}}]" for letter in string.ascii_uppercase[:cols])
+        header = "  " + "".join(map(self._slot, string.ascii_uppercase[:cols]))
         letters = string.ascii_lowercase[: len(cards) // cols]
-        rows = (f"{letter} " + f"[{'*':>{self._width}}]" * cols for letter in letters)
+        rows = (f"{letter} " + self._slot("*") * cols for letter in letters)
         self._face_down = "\n".join([FENCE, header, *rows, FENCE])
         self._ends = [star.end() for star in re.finditer(r"\*", self._face_down)]
 
@@ -46,6 +46,9 @@ class Grid:
         for cell in face_up:
             text = self._marked(text, cell, self._cards[cell])
         return text
+
+    def _slot(self, mark: str) -> str:
+        return f"[{mark:>{self._width}}]"
 
     def _marked(self, text: str, cell: int, mark: str) -> str:
         end = self._ends[cell]
